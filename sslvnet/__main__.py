@@ -1,0 +1,5 @@
+"""`python -m sslvnet`."""
+
+from sslvnet.cli.main import main
+
+raise SystemExit(main())

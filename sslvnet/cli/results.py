@@ -1,0 +1,80 @@
+"""`sslvnet results` and `sslvnet report`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import fields, replace
+from itertools import chain, islice
+
+from sslvnet.cli.output import as_json, print_table
+from sslvnet.errors import UserError
+from sslvnet.results.database import Database, open_results
+from sslvnet.results.lock import exclusive
+from sslvnet.results.queries import Filters, read_sql, read_view, select
+from sslvnet.results.record import existing_record
+
+_TABLE_ROWS = 50
+_BRIEF = {
+    "runs": "run_id outcome listed unchanged screened skipped failed deferred pending refer seconds problems",
+    "worklist": "decision risk site patient_id visit_date findings reason right_eye left_eye worst_image",
+    "results": "status decision reason risk uncertainty labels uri",
+}
+
+
+def report(arguments: Namespace) -> int:
+    from sslvnet.report.links import Links
+    from sslvnet.report.page import write_report
+
+    database = open_results(arguments.out, arguments.db)
+    write_report(database)
+    print(Links(database.record.out).page())
+    return 0
+
+
+def results(arguments: Namespace) -> int:
+    if arguments.action == "rebuild":
+        database = Database(existing_record(arguments.out), arguments.db)
+        with exclusive(database.record):
+            database.rebuild()
+        print(f"Rebuilt {database}")
+        return 0
+    filters = Filters(
+        **{field.name: getattr(arguments, field.name, None) for field in fields(Filters)}
+    )
+    database = open_results(arguments.out, arguments.db)
+    if arguments.action == "export":
+        from sslvnet.results.export import export
+
+        print(
+            f"Wrote {export(database, arguments.table, filters, arguments.to):,} rows to {arguments.to}"
+        )
+    else:
+        _show(database, arguments, filters)
+    return 0
+
+
+def _show(database: Database, arguments: Namespace, filters: Filters) -> None:
+    limit = filters.limit
+    if sql := getattr(arguments, "sql", None):
+        if replace(filters, limit=None) != Filters():
+            raise UserError("Filters do not apply to your own SQL. Use a WHERE clause.")
+        reading = read_sql(database, sql)
+    else:
+        limit = limit or (None if arguments.json else _TABLE_ROWS)
+        view = "results" if arguments.action == "query" else arguments.action
+        query = select(view, replace(filters, limit=limit and limit + 1))
+        if not arguments.json:
+            query = query.with_only_columns(
+                *(query.selected_columns[name] for name in _BRIEF[view].split())
+            )
+        reading = read_view(database, query)
+    with reading as (header, pages):
+        rows = chain.from_iterable(pages)
+        if arguments.json:
+            print("[", end="")
+            for line, row in enumerate(islice(rows, limit)):
+                print(",\n" * bool(line) + as_json(dict(zip(header, row, strict=True))), end="")
+            print("]")
+        else:
+            print_table(header, islice(rows, limit))
+        if next(rows, None) is not None:
+            print(f"The first {limit} rows; --limit shows more.", file=sys.stderr)

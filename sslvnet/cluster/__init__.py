@@ -1,0 +1,1 @@
+"""All Ray code."""

@@ -1,0 +1,99 @@
+"""Join the given Ray cluster, or start a private one that stays on loopback."""
+
+import logging
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sslvnet.errors import UserError
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+}
+# Without this, Ray finds the LAN address by opening a socket towards a public one, and binds it.
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_OBJECT_STORE_BYTES = 2**30
+
+
+def cluster_address(address: str | None) -> str | None:
+    """None means a private Ray. Inside a Ray job, RAY_ADDRESS names the job's cluster."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    if address and "://" in address:
+        raise UserError(
+            f"{address} is not a HOST:PORT of a Ray head. For a dashboard's URL, use `sslvnet submit`."
+        )
+    return None if address in ("", "local") else address
+
+
+def is_loopback(address: str) -> bool:
+    return bool(re.match(r"(https?://)?(127\.[\d.]+|localhost)(:|/|$)", address))
+
+
+@contextmanager
+def private_home() -> Iterator[str]:
+    """A HOME for Ray, whose config file stops the head asking cloud metadata addresses.
+
+    It links to everything in the real one, so that workers still find credentials and caches.
+    """
+    real = Path.home()
+    with suppress(OSError):
+        (real / ".cache").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="sslvnet-") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        for entry in real.iterdir() if os.access(real, os.R_OK) else ():
+            with suppress(FileExistsError):
+                Path(home, entry.name).symlink_to(entry)
+        yield home
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    os.environ.update(QUIET | (LOOPBACK if address is None or is_loopback(address) else {}))
+    if address is None:
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    with private_home() as home:
+        try:
+            _join(address) if address else _start(home)
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from error
+
+
+def _start(home: str) -> None:
+    import ray
+
+    real_home = str(Path.home())
+    os.environ["HOME"] = home
+    try:
+        ray.init(
+            "local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+        )
+    finally:
+        os.environ["HOME"] = real_home

@@ -1,0 +1,1 @@
+"""Labelled datasets, splits and the decoded-pixel cache."""

@@ -1,0 +1,18 @@
+"""Errors that are the user's to fix."""
+
+
+class UserError(Exception):
+    """Bad input or a bad setting. The message names the cause and is shown without a traceback."""
+
+
+class Busy(UserError):
+    """Another run holds the output folder."""
+
+
+def describe(error: BaseException) -> str:
+    """One line that names the cause."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"

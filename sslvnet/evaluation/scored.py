@@ -1,0 +1,56 @@
+"""A dataset's labels beside a model's predictions, as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from sslvnet.data.dataset import Dataset
+from sslvnet.errors import UserError
+from sslvnet.inference.predictor import Predictor
+from sslvnet.inference.triage import label_calls
+from sslvnet.labels import LABELS
+
+
+@dataclass(frozen=True)
+class Scored:
+    dataset: Dataset
+    """The images that could be decoded."""
+    targets: np.ndarray
+    """NaN also for labels that the model never learned."""
+    probability: np.ndarray
+    calls: np.ndarray
+    """At the bundle's thresholds, for ungradable images too."""
+    uncertainty: np.ndarray
+    decisions: np.ndarray
+    unreadable: dict[str, str | None]
+
+    @staticmethod
+    def of(dataset: Dataset, predictor: Predictor) -> "Scored":
+        stream = tqdm(
+            predictor.stream(list(dataset.uris)),
+            "Scoring",
+            len(dataset),
+            unit=" images",
+            disable=None,
+        )
+        everything = [prediction for prediction, _ in stream]
+        good = [p for p in everything if p.status == "screened"]
+        if not good:
+            raise UserError(
+                f"No image can be decoded. The first is {everything[0].uri}: {everything[0].reason}."
+            )
+        dataset = dataset.take(np.array([p.status == "screened" for p in everything]))
+        point = predictor.bundle.operating_point
+        probability = np.array(
+            [[p.probabilities.get(label, 0.0) for label in LABELS] for p in good]
+        )
+        return Scored(
+            dataset=dataset,
+            targets=np.where(point.learned, dataset.targets, np.nan),
+            probability=probability,
+            calls=label_calls(point.thresholds, probability),
+            uncertainty=np.array([p.uncertainty for p in good]),
+            decisions=np.array([p.decision for p in good]),
+            unreadable={p.uri: p.reason for p in everything if p.status != "screened"},
+        )

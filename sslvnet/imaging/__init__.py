@@ -1,0 +1,1 @@
+"""Bytes to retina pixels. Training and screening share all of it."""

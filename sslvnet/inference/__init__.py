@@ -1,0 +1,1 @@
+"""Scoring: probabilities, uncertainty, Grad-CAM, gradability and triage."""

@@ -1,0 +1,1 @@
+"""The Parquet record and the SQL tables that follow it."""

@@ -1,0 +1,1 @@
+"""The steps of a screening run, free of any executor."""

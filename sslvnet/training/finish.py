@@ -1,0 +1,60 @@
+"""Turn a trained network into a bundle: gate, calibration, thresholds and safe precisions."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from sslvnet.evaluation.calibration import cases_per_label, fit_operating_point, uncalibrated
+from sslvnet.evaluation.fidelity import measure_modes
+from sslvnet.hardware import default_device
+from sslvnet.inference.int8 import int8_ranges
+from sslvnet.inference.novelty import fit_novelty, novelty
+from sslvnet.inference.precision import REFERENCE
+from sslvnet.inference.predictor import Predictor
+from sslvnet.model.bundle import Bundle
+from sslvnet.model.network import SSLVNet
+from sslvnet.model.weights import pack
+from sslvnet.training.classifier import Examples
+
+_NOVELTY_IMAGES, _RANGE_IMAGES = 1000, 64
+_NOVELTY_MARGIN = 2.0
+
+
+def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle, bytes]:
+    """Everything is fitted on the weights as stored, rounding included."""
+    train, validation = examples.rows("train"), examples.rows("validation")
+    some = np.random.default_rng(0).permutation(train)[: min(_NOVELTY_IMAGES, 2 * len(validation))]
+
+    def images(rows: np.ndarray = validation) -> Iterator[np.ndarray]:
+        return (examples.pixels[row] for row in rows)
+
+    learned = cases_per_label(examples.targets[train]) > 0
+    bundle = Bundle(
+        architecture=network.architecture, operating_point=uncalibrated(learned), weights_sha256=""
+    )
+    tensors = network.eval().state_dict()
+    reference = Predictor(bundle, pack(tensors, compact=compact), mode=REFERENCE)
+    outputs, targets = reference.outputs(images()), examples.targets[validation]
+    usual = fit_novelty(torch.from_numpy(reference.outputs(images(some)).embeddings))
+    distances = novelty(usual, torch.from_numpy(outputs.embeddings))
+
+    batches = (
+        torch.tensor(image[None], device=default_device()) for image in images(some[:_RANGE_IMAGES])
+    )
+    tensors |= int8_ranges(network, batches) | {f"novelty.{name}": v for name, v in usual.items()}
+    weights = pack(tensors, compact=compact)
+    refit = learned & (cases_per_label(targets) > 0)
+    bundle = replace(
+        bundle,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        operating_point=fit_operating_point(
+            bundle.operating_point, outputs.logits, outputs.samples, targets, refit
+        ),
+        novelty_limit=_NOVELTY_MARGIN * distances.quantile(0.95).item(),
+    )
+    return replace(
+        bundle, fidelity=measure_modes(bundle, weights, images, outputs.logits, targets)
+    ), weights

@@ -1,0 +1,36 @@
+"""A bundle of random weights that does a trained one's work, for timing and tests."""
+
+import hashlib
+
+import torch
+
+from sslvnet.inference.int8 import int8_ranges
+from sslvnet.labels import LABELS
+from sslvnet.model.architecture import ARCHITECTURES, Preset
+from sslvnet.model.bundle import Bundle, OperatingPoint, refuse_overwrite
+from sslvnet.model.network import SSLVNet
+from sslvnet.model.weights import pack
+
+
+def init_model(preset: Preset, out: str, seed: int = 0) -> Bundle:
+    refuse_overwrite(out)
+    torch.manual_seed(seed)
+    architecture = ARCHITECTURES[preset]
+    network = SSLVNet(architecture)
+    size = architecture.image_size
+    noise = torch.randint(0, 256, (4, size, size, 3), dtype=torch.uint8)
+    # Without batch statistics, the activations of a deep random CNN die away.
+    torch.optim.swa_utils.update_bn([noise], network.backbones["cnn"])
+    weights = pack(network.state_dict() | int8_ranges(network, [noise]))
+    point = OperatingPoint(
+        scales=[0.25] * len(LABELS),
+        shifts=[2.0 if label == "other" else -2.0 for label in LABELS],
+        thresholds=[0.5] * len(LABELS),
+        learned=[True] * len(LABELS),
+    )
+    return Bundle(
+        architecture=architecture,
+        operating_point=point,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        trained=False,
+    ).save(out, weights)
