@@ -2,7 +2,6 @@
 
 import os
 import stat
-import string
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
@@ -14,7 +13,7 @@ from sslvnet.errors import UserError
 
 PAGE = 1000
 NOT_A_FILE = -1
-_S3_THREADS = 16
+_S3_THREADS, _S3_WAYS = 16, 512
 
 
 class Entry(NamedTuple):
@@ -38,7 +37,7 @@ def list_files(root: str, leave_out: str = "") -> Iterator[list[Entry]]:
     if storage.is_local(root):
         first, threads = partial(_local_folder, root, (), leave_out), 1
     elif root.startswith("s3://"):
-        first, threads = partial(_s3_range, root, "", None, _S3_THREADS), _S3_THREADS
+        first, threads = partial(_s3_folder, root + "/", _S3_WAYS), _S3_THREADS
     else:
         first, threads = partial(_fsspec_folder, root), _S3_THREADS
     errors: list[Exception] = []
@@ -47,7 +46,7 @@ def list_files(root: str, leave_out: str = "") -> Iterator[list[Entry]]:
     with ThreadPoolExecutor(threads) as pool:
         while waiting or running:
             while waiting and len(running) < threads:
-                running.add(pool.submit(_take_steps, waiting.pop(), errors))
+                running.add(pool.submit(_take_steps, waiting.pop(), errors, PAGE if threads == 1 else 0))
             done, running = wait(running, return_when=FIRST_COMPLETED)
             for future in done:
                 entries, steps = future.result()
@@ -60,11 +59,11 @@ def list_files(root: str, leave_out: str = "") -> Iterator[list[Entry]]:
         raise UserError(f"Could not list {root}: {errors[0]}{more}")
 
 
-def _take_steps(step: Step, errors: list[Exception]) -> tuple[list[Entry], list[Step]]:
-    """Run steps until a page is full, so that small folders do not each cost a hand-over."""
+def _take_steps(step: Step, errors: list[Exception], fill: int) -> tuple[list[Entry], list[Step]]:
+    """Run steps until `fill` files are found, so that small folders do not each cost a hand-over."""
     page: list[Entry] = []
     steps = [step]
-    while steps and len(page) < PAGE:
+    while steps:
         try:
             entries, more = steps.pop()()
         # Each store has its own error types.
@@ -73,6 +72,8 @@ def _take_steps(step: Step, errors: list[Exception]) -> tuple[list[Entry], list[
         else:
             page += entries
             steps += more
+        if len(page) >= fill:
+            break
     return page, steps
 
 
@@ -115,41 +116,42 @@ def _local_entry(path: str) -> Entry:
     return Entry(path, f"{size}:{info.st_mtime_ns:x}-{info.st_ctime_ns:x}", size, info.st_mtime)
 
 
-def _s3_range(root: str, after: str, last: str | None, ways: int) -> tuple[list[Entry], list[Step]]:
-    """One page of the keys in (after, last]. The rest is cut into as many as `ways` ranges."""
-    bucket, _, folder = root.removeprefix("s3://").partition("/")
-    prefix = f"{folder}/" if folder else ""
-    reply = storage.filesystem(root).call_s3(
-        "list_objects_v2", Bucket=bucket, Prefix=prefix, StartAfter=after, MaxKeys=PAGE
-    )
-    found = reply.get("Contents", [])
-    objects = [item for item in found if last is None or item["Key"] <= last]
-    entries = [
-        _remote_entry(f"s3://{bucket}/{o['Key']}", o["Size"], o["ETag"], o["LastModified"])
-        for o in objects
-        if o["Size"] or not o["Key"].endswith("/")
+def _s3_folder(folder: str, ways: int) -> tuple[list[Entry], list[Step]]:
+    """A large folder is shared out by its subfolders, if there are at most `ways` of them.
+
+    Otherwise it is paged through whole, since a request for each small subfolder costs far more.
+    Key ranges would share it out better, but some stores drop keys around StartAfter.
+    """
+    entries, more = _s3_page(folder)
+    if more and ways > 1:
+        level = _s3_request(folder, Delimiter="/")
+        subfolders = [item["Prefix"] for item in level.get("CommonPrefixes", [])]
+        if not level.get("IsTruncated") and 0 < len(subfolders) <= ways:
+            bucket = folder.split("/")[2]
+            share = ways // len(subfolders)
+            return _s3_entries(folder, level), [partial(_s3_folder, f"s3://{bucket}/{name}", share) for name in subfolders]
+    return entries, more
+
+
+def _s3_page(folder: str, **position: str) -> tuple[list[Entry], list[Step]]:
+    reply = _s3_request(folder, **position)
+    if not reply.get("IsTruncated"):
+        return _s3_entries(folder, reply), []
+    return _s3_entries(folder, reply), [partial(_s3_page, folder, ContinuationToken=reply["NextContinuationToken"])]
+
+
+def _s3_request(folder: str, **options: str) -> Any:
+    _, _, bucket, prefix = folder.split("/", 3)
+    return storage.filesystem(folder).call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=PAGE, **options)
+
+
+def _s3_entries(folder: str, reply: Any) -> list[Entry]:
+    bucket = folder.split("/")[2]
+    return [
+        _remote_entry(f"s3://{bucket}/{item['Key']}", item["Size"], item["ETag"], item["LastModified"])
+        for item in reply.get("Contents", [])
+        if item["Size"] or not item["Key"].endswith("/")
     ]
-    if not reply.get("IsTruncated") or len(objects) < len(found):
-        return entries, []
-    if not found:
-        raise OSError("the store sent an empty page of an unfinished listing")
-    reached = found[-1]["Key"]
-    cuts = _cuts(found[0]["Key"], reached, len(prefix))
-    cuts = [cut for cut in cuts if last is None or cut < last][: ways - 1]
-    share = max(ways // (len(cuts) + 1), 1)
-    ranges = zip([reached, *cuts], [*cuts, last], strict=True)
-    # The open end keeps its right to split, since nothing is known about it yet.
-    return entries, [partial(_s3_range, root, a, b, share if b else ways) for a, b in ranges]
-
-
-def _cuts(first: str, reached: str, start: int) -> list[str]:
-    """Keys beyond `reached`, spaced some pages apart if later keys look like this page's."""
-    place = max(len(os.path.commonprefix([first, reached])) - 1, start)
-    while place > start and not reached[place].isalnum():
-        place -= 1
-    alphabets = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
-    alphabet = next((a for a in alphabets if reached[place : place + 1] in a), "")
-    return [cut for letter in alphabet if (cut := reached[:place] + letter) > reached]
 
 
 def _fsspec_folder(folder: str) -> tuple[list[Entry], list[Step]]:

@@ -115,11 +115,11 @@ def challenge_score(
 
     def by_patient(values: np.ndarray) -> np.ndarray:
         """Either eye gives a patient a disease; `normal` takes both."""
-        flip = np.arange(len(LABELS)) == 0
-        merged = np.zeros((patient.max() + 1, len(LABELS)))
+        sign = np.where(np.arange(len(LABELS)) == 0, -1, 1)
+        merged = np.full((patient.max() + 1, len(LABELS)), -np.inf)
         with np.errstate(invalid="ignore"):
-            np.maximum.at(merged, patient, np.where(flip, 1 - values, values))
-        return np.where(flip, 1 - merged, merged).reshape(-1, 1)
+            np.maximum.at(merged, patient, sign * values)
+        return (sign * merged).reshape(-1, 1)
 
     truth, score = by_patient(targets), by_patient(probabilities)
     once = np.ones((1, len(truth)))

@@ -29,6 +29,14 @@ class Architecture:
     lesion_graph: bool = True
     transformer: bool = True
 
+    def __post_init__(self) -> None:
+        if not (self.cnn or self.vit):
+            raise ValueError("the network needs at least one backbone")
+        if self.image_size < 224 or self.image_size % 32:
+            raise ValueError("image_size must be a multiple of 32, from 224")
+        if self.heads < 1 or self.width % (2 * self.heads) or not 0 <= self.dropout < 1:
+            raise ValueError("width must be a multiple of twice heads, and dropout under 1")
+
 
 ARCHITECTURES: dict[Preset, Architecture] = {
     "paper": Architecture(
