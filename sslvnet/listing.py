@@ -46,7 +46,9 @@ def list_files(root: str, leave_out: str = "") -> Iterator[list[Entry]]:
     with ThreadPoolExecutor(threads) as pool:
         while waiting or running:
             while waiting and len(running) < threads:
-                running.add(pool.submit(_take_steps, waiting.pop(), errors, PAGE if threads == 1 else 0))
+                running.add(
+                    pool.submit(_take_steps, waiting.pop(), errors, PAGE if threads == 1 else 0)
+                )
             done, running = wait(running, return_when=FIRST_COMPLETED)
             for future in done:
                 entries, steps = future.result()
@@ -129,7 +131,9 @@ def _s3_folder(folder: str, ways: int) -> tuple[list[Entry], list[Step]]:
         if not level.get("IsTruncated") and 0 < len(subfolders) <= ways:
             bucket = folder.split("/")[2]
             share = ways // len(subfolders)
-            return _s3_entries(folder, level), [partial(_s3_folder, f"s3://{bucket}/{name}", share) for name in subfolders]
+            return _s3_entries(folder, level), [
+                partial(_s3_folder, f"s3://{bucket}/{name}", share) for name in subfolders
+            ]
     return entries, more
 
 
@@ -137,18 +141,24 @@ def _s3_page(folder: str, **position: str) -> tuple[list[Entry], list[Step]]:
     reply = _s3_request(folder, **position)
     if not reply.get("IsTruncated"):
         return _s3_entries(folder, reply), []
-    return _s3_entries(folder, reply), [partial(_s3_page, folder, ContinuationToken=reply["NextContinuationToken"])]
+    return _s3_entries(folder, reply), [
+        partial(_s3_page, folder, ContinuationToken=reply["NextContinuationToken"])
+    ]
 
 
 def _s3_request(folder: str, **options: str) -> Any:
     _, _, bucket, prefix = folder.split("/", 3)
-    return storage.filesystem(folder).call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=PAGE, **options)
+    return storage.filesystem(folder).call_s3(
+        "list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=PAGE, **options
+    )
 
 
 def _s3_entries(folder: str, reply: Any) -> list[Entry]:
     bucket = folder.split("/")[2]
     return [
-        _remote_entry(f"s3://{bucket}/{item['Key']}", item["Size"], item["ETag"], item["LastModified"])
+        _remote_entry(
+            f"s3://{bucket}/{item['Key']}", item["Size"], item["ETag"], item["LastModified"]
+        )
         for item in reply.get("Contents", [])
         if item["Size"] or not item["Key"].endswith("/")
     ]

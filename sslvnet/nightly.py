@@ -26,6 +26,7 @@ from sslvnet.screening.deadline import seconds_until
 from sslvnet.screening.identity import FIELDS, Identities
 from sslvnet.screening.job import ScreenJob
 from sslvnet.screening.ledger import COLUMNS, Ledger
+from sslvnet.screening.pace import Pace
 from sslvnet.screening.plan import Plan, Row, is_news, make_plan
 
 _SAMPLES = 10
@@ -139,7 +140,7 @@ class _Night:
         """Commit rows as they come, and whatever has come when the run ends early."""
         waiting: list[Row] = []
         committed = time.monotonic()
-        first: tuple[float, int] | None = None
+        pace = Pace()
         interval = 0.2 if sys.stderr.isatty() else 10
         with tqdm(
             total=total, desc="Screening", unit=" files", mininterval=interval, smoothing=0.1
@@ -149,12 +150,9 @@ class _Night:
                     waiting += rows
                     bar.update(len(rows))
                     moment = time.monotonic()
-                    if rows and first:
-                        self.run.images_per_second = round(
-                            (bar.n - first[1]) / (moment - first[0]), 2
-                        )
-                    elif rows:
-                        first = moment, bar.n
+                    if rows:
+                        pace.add(len(rows))
+                        self.run.images_per_second = round(pace.rate(), 2)
                     if self.stopped_by or moment >= self.stop_at:
                         break
                     if waiting and moment - committed >= self.job.commit_seconds:

@@ -31,7 +31,12 @@ from sslvnet.screening.job import ScreenJob  # noqa: E402
 from tests import helpers  # noqa: E402
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=40, phases=[Phase.explicit, Phase.generate], suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -64,7 +69,10 @@ def bucket(request, monkeypatch):
 def postgres():
     """The URL of a new database."""
     server = helpers.needs(os.environ.get("SSLVNET_TEST_POSTGRES"), "$SSLVNET_TEST_POSTGRES")
-    name, admin = f"t{uuid.uuid4().hex}", sa.create_engine(parse_url(server), isolation_level="AUTOCOMMIT")
+    name, admin = (
+        f"t{uuid.uuid4().hex}",
+        sa.create_engine(parse_url(server), isolation_level="AUTOCOMMIT"),
+    )
     with admin.connect() as connection:
         connection.exec_driver_sql(f"CREATE DATABASE {name}")
         yield f"{server.rpartition('/')[0]}/{name}"
@@ -100,7 +108,9 @@ def screen(monkeypatch, tiny):
     monkeypatch.setattr("sslvnet.cluster.pipeline.screen_files", helpers.screen_in_process)
 
     def run(archive, out, **settings):
-        job = ScreenJob(archive=storage.resolve(archive), out=str(out), **{"model": tiny} | settings)
+        job = ScreenJob(
+            archive=storage.resolve(archive), out=str(out), **{"model": tiny} | settings
+        )
         night = nightly.screen(job)
         counted = ("unchanged", "screened", "skipped", "failed", "deferred", "pending")
         assert night["listed"] == sum(night[name] for name in counted)

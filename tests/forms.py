@@ -19,7 +19,9 @@ PHOTOGRAPH = "1.2.840.10008.5.1.4.1.1.77.1.5.1"
 def dicom(pixels, frame=None, syntax=uid.ExplicitVRLittleEndian, bits=8, **tags):
     dataset = pydicom.Dataset()
     dataset.set_pixel_data(pixels, "RGB", bits)
-    dataset.update({"SOPClassUID": PHOTOGRAPH, "PatientName": "Secret^Name", "PatientBirthDate": "19510203"})
+    dataset.update(
+        {"SOPClassUID": PHOTOGRAPH, "PatientName": "Secret^Name", "PatientBirthDate": "19510203"}
+    )
     if frame:
         dataset.PixelData = encapsulate([frame])
     if syntax == uid.RLELossless:
@@ -35,7 +37,11 @@ def recompressed(data, syntax):
     with tempfile.TemporaryDirectory() as folder:
         with open(f"{folder}/in", "wb") as file:
             file.write(data)
-        reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+        reader, change, writer = (
+            gdcm.ImageReader(),
+            gdcm.ImageChangeTransferSyntax(),
+            gdcm.ImageWriter(),
+        )
         reader.SetFileName(f"{folder}/in")
         assert reader.Read()
         change.SetTransferSyntax(gdcm.TransferSyntax(syntax))
@@ -52,7 +58,12 @@ def recompressed(data, syntax):
 def turned(pixels, orientation, kind):
     """Stored so that the EXIF orientation sets it upright again."""
     moves = Image.Transpose
-    undo = {2: moves.FLIP_LEFT_RIGHT, 3: moves.ROTATE_180, 4: moves.FLIP_TOP_BOTTOM, 5: moves.TRANSPOSE}
+    undo = {
+        2: moves.FLIP_LEFT_RIGHT,
+        3: moves.ROTATE_180,
+        4: moves.FLIP_TOP_BOTTOM,
+        5: moves.TRANSPOSE,
+    }
     undo |= {6: moves.ROTATE_90, 7: moves.TRANSVERSE, 8: moves.ROTATE_270}
     exif = Image.Exif()
     exif[0x0112] = orientation
@@ -61,7 +72,9 @@ def turned(pixels, orientation, kind):
 
 def every_form(pixels):
     def deep(suffix, white):
-        return cv2.imencode(suffix, (pixels[..., ::-1] * (white / 255)).round().astype(np.uint16))[1].tobytes()
+        return cv2.imencode(suffix, (pixels[..., ::-1] * (white / 255)).round().astype(np.uint16))[
+            1
+        ].tobytes()
 
     image, jpeg, plain = Image.fromarray(pixels), encode(pixels), dicom(pixels)
     inside = pixels.max(axis=2, keepdims=True) > 12
@@ -75,14 +88,20 @@ def every_form(pixels):
         "cmyk.jpg": encode(image.convert("CMYK")),
         "padded.jpg": jpeg[:-2] + bytes(300) + jpeg[-2:],
         "trailer.jpg": jpeg + b"camera notes" * 20,
-        "preview.jpg": encode(image, "MPO", quality=92, save_all=True, append_images=[image.reduce(4)]),
+        "preview.jpg": encode(
+            image, "MPO", quality=92, save_all=True, append_images=[image.reduce(4)]
+        ),
         **{f"exif{n}.jpg": turned(pixels, n, "JPEG") for n in range(2, 9)},
         **{f"exif6.{kind.lower()}": turned(pixels, 6, kind) for kind in ("PNG", "TIFF")},
         "really_png.jpg": encode(pixels, "PNG"),
         "alpha.png": encode(see_through, "PNG"),
         "lzw.tif": encode(pixels, "TIFF", compression="tiff_lzw"),
         "thumbnail.tif": encode(image, "TIFF", save_all=True, append_images=[image.reduce(4)]),
-        **{f"{bits}bit{suffix}": deep(suffix, 2**bits - 1) for bits in (12, 16) for suffix in (".png", ".tif")},
+        **{
+            f"{bits}bit{suffix}": deep(suffix, 2**bits - 1)
+            for bits in (12, 16)
+            for suffix in (".png", ".tif")
+        },
         "plain.bmp": encode(pixels, "BMP"),
         "lossless.webp": encode(pixels, "WEBP", lossless=True, method=0),
         "lossy.webp": encode(pixels, "WEBP", quality=95),

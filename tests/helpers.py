@@ -56,7 +56,9 @@ def variant(number, side=320):
 
 def write_archive(folder, count, start=0):
     """Both eyes of count / 2 patients. Returns the URIs."""
-    uris = [f"{folder}/{n // 2}_{('left', 'right')[n % 2]}.jpg" for n in range(start, start + count)]
+    uris = [
+        f"{folder}/{n // 2}_{('left', 'right')[n % 2]}.jpg" for n in range(start, start + count)
+    ]
     for number, uri in enumerate(uris, start):
         storage.write(uri, encode(variant(number)), durable=False)
     return uris
@@ -76,7 +78,9 @@ def write_dataset(folder, patients):
 
 
 def sslvnet(*arguments, code=0, **options):
-    done = subprocess.run([*SSLVNET, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+    done = subprocess.run(
+        [*SSLVNET, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+    )
     assert done.returncode == code, done.stdout + done.stderr
     return done
 
@@ -89,7 +93,11 @@ def parquet_rows(out):
     """The results as a plain pyarrow user reads them."""
     folder = f"{out}/results"
     files = None if storage.is_local(folder) else storage.filesystem(folder)
-    return pyarrow.dataset.dataset(folder.removeprefix("s3://"), filesystem=files).to_table().to_pylist()
+    return (
+        pyarrow.dataset.dataset(folder.removeprefix("s3://"), filesystem=files)
+        .to_table()
+        .to_pylist()
+    )
 
 
 def sql(out, query, db=None):
@@ -103,7 +111,9 @@ def sql(out, query, db=None):
 
 def current(out, db=None):
     """Current results by file name."""
-    return {storage.name_of(row["uri"]): row for row in sql(out, "SELECT * FROM current_results", db)}
+    return {
+        storage.name_of(row["uri"]): row for row in sql(out, "SELECT * FROM current_results", db)
+    }
 
 
 @cache

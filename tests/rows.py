@@ -18,7 +18,9 @@ def row(name, decision, patient=None, eye=None, content=None, **more):
         "content_hash": hashlib.sha256((content or name).encode()).hexdigest(),
         "status": "screened" if screened else decision,
         "decision": decision if screened else None,
-        "labels": {"refer": ["glaucoma"], "no_finding": ["normal"]}.get(decision, []) if screened else None,
+        "labels": {"refer": ["glaucoma"], "no_finding": ["normal"]}.get(decision, [])
+        if screened
+        else None,
         "risk": {"refer": 0.9, "no_finding": 0.1}.get(decision, 0.5) if screened else None,
         "patient_id": patient,
         "eye": eye,
@@ -32,7 +34,11 @@ def commit(out, db, *parts, at=None):
     with exclusive(record) as hold, closing(Writer(record, hold, run, db)) as writer:
         for rows in parts:
             writer.commit([stamp | each for each in rows], [])
-        run.outcome, run.rows_added, run.finished_at = "clean", sum(map(len, parts)), at.isoformat() if at else now()
+        run.outcome, run.rows_added, run.finished_at = (
+            "clean",
+            sum(map(len, parts)),
+            at.isoformat() if at else now(),
+        )
         writer.save_run()
         assert writer.settle() is None
     return writer.database

@@ -26,16 +26,24 @@ def spec(tmp_path):
 
 
 def test_flags_and_specs_give_the_same_job(spec):
-    assert spec(SMALLEST) == spec("\ufeff" + SMALLEST.replace("\n", "\r\n")) == ScreenJob(archive="/a", out="/o")
-    assert spec(SMALLEST + "limit: 5\nrescreen: yes\nreport: false\ndeadline: 6:30\nmodel: 007\ndb:\n") == parse(
-        *"screen /a --out /o --limit 5 --rescreen --no-report --deadline 6:30 --model 007".split()
+    assert (
+        spec(SMALLEST)
+        == spec("\ufeff" + SMALLEST.replace("\n", "\r\n"))
+        == ScreenJob(archive="/a", out="/o")
+    )
+    assert spec(
+        SMALLEST + "limit: 5\nrescreen: yes\nreport: false\ndeadline: 6:30\nmodel: 007\ndb:\n"
+    ) == parse(
+        *["screen", "/a", "--out", "/o", "--limit", "5", "--rescreen", "--no-report", "--deadline", "6:30", "--model", "007"]
     )
 
 
 def test_a_recipe_changes_only_what_it_names(spec):
     job = spec(FINETUNE + "recipe:\n  learning_rate: 1e-3\narchitecture: {vit: null}")
     assert job.full_recipe() == replace(RECIPES["tiny"], learning_rate=0.001)
-    assert job == parse(*"finetune /d --out /o --preset tiny --recipe learning_rate=1e-3 --architecture vit=null".split())
+    assert job == parse(
+        *["finetune", "/d", "--out", "/o", "--preset", "tiny", "--recipe", "learning_rate=1e-3", "--architecture", "vit=null"]
+    )
 
 
 @pytest.mark.parametrize(

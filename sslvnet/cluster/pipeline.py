@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -30,7 +31,8 @@ def screen_files(
     Every node must see the `shared` paths. Nodes that join later check the first, which stays.
     """
     resources.require_visible_everywhere(shared)
-    setup = actors.Setup(bundle, ray.put(bundle.read_weights()), out, decode_seconds, shared[:1])
+    brief = replace(bundle, seen=[], training={})
+    setup = actors.Setup(brief, ray.put(bundle.read_weights()), out, decode_seconds, shared[:1])
     pending = {item.uri: item for item in work}
     fruitless = 0
     while pending:

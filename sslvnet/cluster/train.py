@@ -13,6 +13,7 @@ from tqdm import tqdm
 from sslvnet import storage
 from sslvnet.cluster.session import cluster_address, connected
 from sslvnet.errors import UserError
+from sslvnet.threads import core_count
 from sslvnet.training.ablate import ablate, ablation_summary
 from sslvnet.training.finetune import finetune, finetuning_summary, plan_finetuning
 from sslvnet.training.jobs import AblateJob, FinetuneJob, PretrainJob, TrainingJob
@@ -111,7 +112,7 @@ def train_sslvnet(config: dict[str, Any]) -> None:
     import ray
     import torch
 
-    torch.set_num_threads(max(config["cores"], 1))
+    torch.set_num_threads(max(min(config["cores"], core_count()), 1))
     cv2.setNumThreads(1)
     plan = ray.get(config["plan"])
     try:

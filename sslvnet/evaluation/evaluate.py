@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-
 from sslvnet import storage
 from sslvnet.data.dataset import load_dataset
 from sslvnet.evaluation import metrics

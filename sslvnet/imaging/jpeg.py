@@ -52,7 +52,10 @@ def _is_padding(data: bytes, surplus: int) -> bool:
 def _all_scans_present(data: bytes) -> bool:
     """A progressive file that ends between two scans decodes, blurred, without a complaint."""
     place = 2
-    while data[place : place + 1] == b"\xff" and data[place + 1 : place + 2] not in (b"\xc2", b"\xda"):
+    while data[place : place + 1] == b"\xff" and data[place + 1 : place + 2] not in (
+        b"\xc2",
+        b"\xda",
+    ):
         place += 2 + int.from_bytes(data[place + 2 : place + 4])
     if data[place : place + 2] != b"\xff\xc2":
         return True

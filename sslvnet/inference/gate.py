@@ -3,7 +3,7 @@
 from sslvnet.imaging.quality import CLEAR, GREY, UNREADABLE, Measures, judge
 
 NOT_FUNDUS = "not_fundus"
-_DOUBTFUL = 0.75
+_DOUBTFUL = 0.85
 _BLACK = 12
 
 

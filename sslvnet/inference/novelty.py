@@ -1,4 +1,8 @@
-"""How far an image's features lie from those of the fundus photographs a model was trained on."""
+"""How unlike a fundus photograph the backbones find a picture: near 0 for a retina, 1 for a decoy.
+
+Distance from the training images alone cannot tell a cat from another maker's camera. A line
+drawn between retinas and made-up pictures can.
+"""
 
 import torch
 from torch import Tensor
@@ -6,20 +10,23 @@ from torch import Tensor
 from sslvnet.model.head import Features
 from sslvnet.model.weights import Tensors
 
+_RIDGE = 0.3
+
 
 def embed(features: Features) -> Tensor:
-    """(B, C), from the ViT where there is one: fine-tuning narrows its features least."""
-    return features[list(features)[-1]].mean(dim=(2, 3))
+    return torch.cat([maps.mean(dim=(2, 3)) for maps in features.values()], dim=1)
 
 
-def fit_novelty(embeddings: Tensor) -> Tensors:
-    centre = embeddings.mean(dim=0)
-    covariance = torch.cov(embeddings.T.double())
-    shrunk = covariance + (0.1 * covariance.diagonal().mean() + 1e-12) * torch.eye(len(centre))
-    values, vectors = torch.linalg.eigh(shrunk)
-    return {"centre": centre, "whiten": (vectors / values.sqrt()).float()}
+def fit_novelty(retinas: Tensor, decoys: Tensor) -> Tensors:
+    """Ridge regression on standardised embeddings."""
+    both = torch.cat([retinas, decoys]).double()
+    is_decoy = (torch.arange(len(both)) >= len(retinas)).double()
+    centre, spread = both.mean(dim=0), both.std(dim=0) + 1e-6
+    inputs = (both - centre) / spread
+    gram = inputs.T @ inputs + _RIDGE * len(both) * torch.eye(len(centre))
+    weight = torch.linalg.solve(gram, inputs.T @ is_decoy) / spread
+    return {"slope": weight.float(), "offset": (is_decoy.mean() - centre @ weight).float()}
 
 
-def novelty(reference: Tensors, embeddings: Tensor) -> Tensor:
-    """(B,) Mahalanobis distances, per dimension."""
-    return ((embeddings - reference["centre"]) @ reference["whiten"]).square().mean(dim=1).sqrt()
+def novelty(line: Tensors, embeddings: Tensor) -> Tensor:
+    return embeddings @ line["slope"] + line["offset"]

@@ -39,7 +39,7 @@ class Bundle:
     weights_sha256: str
     trained: bool = True
     novelty_limit: float | None = None
-    """Features further than this from the training images' are no fundus photograph."""
+    """A picture whose novelty is above this is no fundus photograph."""
     fidelity: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each fast precision that was tried, its measured change and whether it `holds`."""
     training: dict[str, Any] = field(default_factory=dict)

@@ -90,11 +90,3 @@ VIEWS: dict[str, Any] = {
     ),
     "worklist": sa.select(visits).order_by(visits.c.priority.desc(), visits.c.result_id.desc()),
 }
-
-
-def view_statements(dialect: sa.Dialect) -> list[str]:
-    options = {"literal_binds": True}
-    return [
-        f"CREATE VIEW {name} AS {query.compile(dialect=dialect, compile_kwargs=options)}"
-        for name, query in VIEWS.items()
-    ]

@@ -10,23 +10,25 @@ import torch
 from sslvnet.evaluation.calibration import cases_per_label, fit_operating_point, uncalibrated
 from sslvnet.evaluation.fidelity import measure_modes
 from sslvnet.hardware import default_device
+from sslvnet.imaging.augment import augment
+from sslvnet.imaging.decoys import decoy
 from sslvnet.inference.int8 import int8_ranges
 from sslvnet.inference.novelty import fit_novelty, novelty
 from sslvnet.inference.precision import REFERENCE
 from sslvnet.inference.predictor import Predictor
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.network import SSLVNet
-from sslvnet.model.weights import pack
+from sslvnet.model.weights import Tensors, pack
 from sslvnet.training.classifier import Examples
 
-_NOVELTY_IMAGES, _RANGE_IMAGES = 1000, 64
-_NOVELTY_MARGIN = 2.0
+_NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64
+_NOVELTY_LIMIT = 0.3
 
 
 def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle, bytes]:
     """Everything is fitted on the weights as stored, rounding included."""
     train, validation = examples.rows("train"), examples.rows("validation")
-    some = np.random.default_rng(0).permutation(train)[: min(_NOVELTY_IMAGES, 2 * len(validation))]
+    some = np.random.default_rng(0).permutation(train)[: min(_NOVELTY_IMAGES, len(validation) + 16)]
 
     def images(rows: np.ndarray = validation) -> Iterator[np.ndarray]:
         return (examples.pixels[row] for row in rows)
@@ -38,13 +40,13 @@ def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle,
     tensors = network.eval().state_dict()
     reference = Predictor(bundle, pack(tensors, compact=compact), mode=REFERENCE)
     outputs, targets = reference.outputs(images()), examples.targets[validation]
-    usual = fit_novelty(torch.from_numpy(reference.outputs(images(some)).embeddings))
-    distances = novelty(usual, torch.from_numpy(outputs.embeddings))
+    line = _fit_gate(reference, images(some), len(some) // 2 + 8)
+    strangeness = novelty(line, torch.from_numpy(outputs.embeddings))
 
     batches = (
         torch.tensor(image[None], device=default_device()) for image in images(some[:_RANGE_IMAGES])
     )
-    tensors |= int8_ranges(network, batches) | {f"novelty.{name}": v for name, v in usual.items()}
+    tensors |= int8_ranges(network, batches) | {f"novelty.{name}": v for name, v in line.items()}
     weights = pack(tensors, compact=compact)
     refit = learned & (cases_per_label(targets) > 0)
     bundle = replace(
@@ -53,8 +55,18 @@ def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle,
         operating_point=fit_operating_point(
             bundle.operating_point, outputs.logits, outputs.samples, targets, refit
         ),
-        novelty_limit=_NOVELTY_MARGIN * distances.quantile(0.95).item(),
+        novelty_limit=max(_NOVELTY_LIMIT, strangeness.quantile(0.99).item()),
     )
     return replace(
         bundle, fidelity=measure_modes(bundle, weights, images, outputs.logits, targets)
     ), weights
+
+
+def _fit_gate(predictor: Predictor, retinas: Iterator[np.ndarray], decoys: int) -> Tensors:
+    """Every other retina is augmented, to stand in for other cameras."""
+    rng, size = np.random.default_rng(0), predictor.bundle.architecture.image_size
+    real = (augment(pixels, rng) if n % 2 else pixels for n, pixels in enumerate(retinas))
+    fake = (decoy(rng, size) for _ in range(decoys))
+    return fit_novelty(
+        *(torch.from_numpy(predictor.outputs(kind).embeddings) for kind in (real, fake))
+    )

@@ -70,7 +70,7 @@ class Trainer:
             self._train_epoch(run)
             self._end_epoch(validate)
             self._save(run)
-        self.objective.load_state_dict(self.best)
+        self.objective.load_state_dict(self.best, strict=False)
         return self.progress
 
     def backward(self, batch: Batch) -> Batch:
@@ -171,31 +171,43 @@ class Trainer:
         if not figures.get(monitor, 0.0) < best:
             progress.best_epoch = len(progress.history)
             self.best = {
-                name: value.cpu().clone() for name, value in self.averaged.state_dict().items()
+                name: value.cpu().clone() for name, value in _learned(self.averaged).items()
             }
 
     def _finished(self) -> bool:
         done = len(self.progress.history)
         return done >= self.epochs or done - self.progress.best_epoch >= self.recipe.patience
 
-    def _stateful(self) -> dict[str, Any]:
-        names = ("objective", "averaged", "optimiser", "scaler")
-        return {name: getattr(self, name) for name in names}
-
     def _save(self, run: RunFolder) -> None:
         if workers.rank() == 0:
-            state = {name: part.state_dict() for name, part in self._stateful().items()}
-            run.save_checkpoint(state | {"progress": asdict(self.progress), "best": self.best})
+            run.save_checkpoint(
+                {
+                    "objective": _learned(self.objective),
+                    "averaged": _learned(self.averaged),
+                    "optimiser": self.optimiser.state_dict(),
+                    "scaler": self.scaler.state_dict(),
+                    "progress": asdict(self.progress),
+                    "best": self.best,
+                }
+            )
             run.write_json("history.json", self.progress.history)
             run.write_tensorboard(self.progress.scalars)
 
     def _restore(self, run: RunFolder) -> None:
         if state := run.load_checkpoint():
-            for name, part in self._stateful().items():
-                if state[name]:
-                    part.load_state_dict(state[name])
+            self.objective.load_state_dict(state["objective"], strict=False)
+            self.averaged.load_state_dict(state["averaged"], strict=False)
+            self.optimiser.load_state_dict(state["optimiser"])
+            if state["scaler"]:
+                self.scaler.load_state_dict(state["scaler"])
             self.progress, self.best = Progress(**state["progress"]), state["best"]
         workers.wait_for_all()
+
+
+def _learned(module: nn.Module) -> dict[str, Tensor]:
+    """The state without frozen weights, which a resumed run loads as the first one did."""
+    frozen = {name for name, p in module.named_parameters() if not p.requires_grad}
+    return {name: value for name, value in module.state_dict().items() if name not in frozen}
 
 
 def _parameter_groups(objective: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
@@ -223,4 +235,4 @@ def _set_training(objective: nn.Module, device: torch.device) -> None:
 
 
 def _floats(module: nn.Module) -> list[Tensor]:
-    return [value for value in module.state_dict().values() if value.is_floating_point()]
+    return [value for value in _learned(module).values() if value.is_floating_point()]

@@ -27,7 +27,9 @@ def table(tmp_path):
 
 def assert_is_clean(dataset):
     assert list(dataset.patients) == ["007", "010"]
-    np.testing.assert_array_equal(dataset.targets, [[NAN, NAN, 1] + [NAN] * 5, [NAN, NAN, 0, NAN, 1, NAN, NAN, NAN]])
+    np.testing.assert_array_equal(
+        dataset.targets, [[NAN, NAN, 1] + [NAN] * 5, [NAN, NAN, 0, NAN, 1, NAN, NAN, NAN]]
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,12 +53,22 @@ def test_a_csv_as_people_save_it_reads_the_same(table, text):
 def test_xlsx_and_parquet_read_the_same(table):
     book = openpyxl.Workbook()
     sheet = book.create_sheet("labels")
-    for row in (["Title"], ["image", "patient", "glaucoma", "amd"], ["a.jpg", 7, True], ["b.jpg", "010", 0, 1.0]):
+    for row in (
+        ["Title"],
+        ["image", "patient", "glaucoma", "amd"],
+        ["a.jpg", 7, True],
+        ["b.jpg", "010", 0, 1.0],
+    ):
         sheet.append(row)
     sheet["B3"].number_format = "000"
     book.save(table)
     assert_is_clean(load_dataset(table))
-    columns = {"image": ["a.jpg", "b.jpg"], "patient_id": ["007", "010"], "glaucoma": [1, 0], "amd": [NAN, 1]}
+    columns = {
+        "image": ["a.jpg", "b.jpg"],
+        "patient_id": ["007", "010"],
+        "glaucoma": [1, 0],
+        "amd": [NAN, 1],
+    }
     pd.DataFrame(columns).to_parquet(table)
     assert_is_clean(load_dataset(table))
 
@@ -112,12 +124,18 @@ def test_odir_keywords(keywords, codes):
 )
 def test_odir_layouts_give_each_eye_once(tmp_path, annotations, images):
     (tmp_path / images).mkdir(parents=True)
-    row = {"ID": 4, "Left-Diagnostic Keywords": "cataract", "Right-Diagnostic Keywords": "normal fundus"}
+    row = {
+        "ID": 4,
+        "Left-Diagnostic Keywords": "cataract",
+        "Right-Diagnostic Keywords": "normal fundus",
+    }
     for eye in ("left", "right"):
         (tmp_path / images / f"4_{eye}.jpg").write_text(eye)
         row[f"{eye.title()}-Fundus"] = f"4_{eye}.jpg"
     frame = pd.DataFrame([row, row])
-    (frame.to_csv if annotations.endswith("csv") else frame.to_excel)(tmp_path / annotations, index=False)
+    (frame.to_csv if annotations.endswith("csv") else frame.to_excel)(
+        tmp_path / annotations, index=False
+    )
     assert load_dataset(tmp_path).targets.argmax(axis=1).tolist() == [3, 0]
 
 
@@ -132,7 +150,10 @@ def test_keywords_reproduce_every_odir_patients_labels():
         assert union.tolist() == patient[list(ODIR_CODES)].tolist(), patient["ID"]
 
 
-@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 60)), min_size=1, max_size=80), st.integers(0, 9))
+@given(
+    st.lists(st.tuples(st.integers(0, 30), st.integers(0, 60)), min_size=1, max_size=80),
+    st.integers(0, 9),
+)
 def test_no_patient_or_image_crosses_a_split(images, seed):
     patients, hashes = np.array(images).T
     targets = np.random.default_rng(seed).integers(0, 2, (len(images), 8))
@@ -145,4 +166,6 @@ def test_a_rare_label_is_shared_out_in_proportion():
     targets = np.zeros((1000, 8))
     targets[:, 0], targets[:20, 5] = 1, 1
     split = split_groups(np.arange(1000), targets, (0.7, 0.15, 0.15), 1)
-    assert [(split[:20] == name).sum() for name in ("train", "validation", "test")] == pytest.approx([14, 3, 3], abs=1)
+    assert [
+        (split[:20] == name).sum() for name in ("train", "validation", "test")
+    ] == pytest.approx([14, 3, 3], abs=1)

@@ -20,7 +20,9 @@ def sample(seed, images=80):
 def test_weighted_metrics_agree_with_scikit_learn(seed):
     targets, scores, rng = sample(seed)
     calls, weights = scores >= 0.5, rng.integers(0, 4, len(targets)).astype(float)
-    ours = metrics.call_metrics(targets, calls, weights[None]) | {"auc": metrics.auc(targets, scores, weights[None])}
+    ours = metrics.call_metrics(targets, calls, weights[None]) | {
+        "auc": metrics.auc(targets, scores, weights[None])
+    }
     each = {"average": None, "sample_weight": weights}
     theirs = {
         "exact_match": sk.accuracy_score(targets, calls, sample_weight=weights),
@@ -46,9 +48,18 @@ def test_unknown_labels_are_left_out():
 
 def test_the_challenge_score_is_by_patient_and_flattened():
     targets, scores, _ = sample(2)
-    truth, score = (np.c_[x.reshape(40, 2, 8).min(1)[:, :1], x.reshape(40, 2, 8).max(1)[:, 1:]].ravel() for x in (targets, scores))
-    parts = [sk.cohen_kappa_score(truth, score > 0.5), sk.f1_score(truth, score > 0.5, average="micro"), sk.roc_auc_score(truth, score)]
-    assert metrics.challenge_score(targets, scores, np.arange(80) // 2)["score"] == pytest.approx(np.mean(parts))
+    truth, score = (
+        np.c_[x.reshape(40, 2, 8).min(1)[:, :1], x.reshape(40, 2, 8).max(1)[:, 1:]].ravel()
+        for x in (targets, scores)
+    )
+    parts = [
+        sk.cohen_kappa_score(truth, score > 0.5),
+        sk.f1_score(truth, score > 0.5, average="micro"),
+        sk.roc_auc_score(truth, score),
+    ]
+    assert metrics.challenge_score(targets, scores, np.arange(80) // 2)["score"] == pytest.approx(
+        np.mean(parts)
+    )
 
 
 def test_copies_of_a_patient_do_not_narrow_the_interval():
@@ -65,13 +76,17 @@ def test_platt_scaling_recovers_the_truth_and_lowers_the_error():
     truth = (rng.random(20_000) < sigmoid(0.5 * logits - 1)).astype(float)
     scale, shift = calibration.platt(logits, truth)
     assert (scale, shift) == pytest.approx((0.5, -1), abs=0.05)
-    errors = metrics.calibration_error(np.c_[truth, truth], sigmoid(np.c_[logits, scale * logits + shift]))
+    errors = metrics.calibration_error(
+        np.c_[truth, truth], sigmoid(np.c_[logits, scale * logits + shift])
+    )
     assert errors[0] > 0.1 and errors[1] < 0.015
 
 
 def test_the_clearing_limit_keeps_its_promise_on_new_cases():
     # Risks are uniform, so a limit is also the share of new diseased eyes that it clears.
-    limits = np.array([calibration.clearing_limit(r, 0.9) for r in np.random.default_rng(0).random((1000, 300))])
+    limits = np.array(
+        [calibration.clearing_limit(r, 0.9) for r in np.random.default_rng(0).random((1000, 300))]
+    )
     assert (limits > 0.1).mean() < 0.06 and limits.mean() > 0.06
     needed = calibration.cases_needed(0.9)
     assert calibration.clearing_limit(np.full(needed - 1, 0.5), 0.9) == 0

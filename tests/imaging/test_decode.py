@@ -57,7 +57,12 @@ def test_a_cut_frame_inside_a_whole_dicom_fails():
     assert refusal(dicom(PIXELS, cut, uid.JPEGBaseline8Bit)) == ("failed", "truncated")
 
 
-@given(st.sampled_from([n for n in FORMS if "lossless_j" not in n and "_ls" not in n and "2000" not in n]), st.randoms())
+@given(
+    st.sampled_from(
+        [n for n in FORMS if "lossless_j" not in n and "_ls" not in n and "2000" not in n]
+    ),
+    st.randoms(),
+)
 def test_corrupted_bytes_give_pixels_or_a_reason(name, random):
     data = bytearray(FORMS[name])
     for _ in range(4):
@@ -70,7 +75,9 @@ def test_corrupted_bytes_give_pixels_or_a_reason(name, random):
         assert pixels.dtype == np.uint8 and pixels.shape[2] == 3
 
 
-@pytest.mark.parametrize("name", ["SC_jpeg_no_color_transform.dcm", "SC_rgb_jpeg_dcmtk.dcm", "SC_rgb_rle.dcm"])
+@pytest.mark.parametrize(
+    "name", ["SC_jpeg_no_color_transform.dcm", "SC_rgb_jpeg_dcmtk.dcm", "SC_rgb_rle.dcm"]
+)
 def test_pydicoms_colour_files_match_pydicom(name):
     path = Path(pydicom.__file__).parent / "data" / "test_files" / name
     ours = decode(path.read_bytes(), name, 9999).pixels
@@ -89,7 +96,11 @@ def test_pydicoms_colour_files_match_pydicom(name):
         ("x", dicom(PIXELS, SOPClassUID="1.2.840.10008.5.1.4.1.1.77.1.5.4"), "oct"),
         ("x", dicom(PIXELS, SOPClassUID="1.2.840.10008.5.1.4.1.1.104.1"), "pdf"),
         ("x", dicom(np.stack([PIXELS, PIXELS])), "multi_frame"),
-        ("x.tif", encode(PIXELS, "TIFF", save_all=True, append_images=[Image.fromarray(PIXELS)]), "multi_frame"),
+        (
+            "x.tif",
+            encode(PIXELS, "TIFF", save_all=True, append_images=[Image.fromarray(PIXELS)]),
+            "multi_frame",
+        ),
         ("notes", b"BMW service record", "not_an_image"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -107,7 +118,10 @@ def test_a_photographs_name_without_a_photograph_is_a_failure():
 def test_limits_are_applied_from_the_header(side):
     png = encode(PIXELS, "PNG")
     header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
-    assert refusal(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]) == ("failed", "too_large")
+    assert refusal(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]) == (
+        "failed",
+        "too_large",
+    )
     assert refusal(dicom(PIXELS, Rows=side, Columns=side)) == ("failed", "too_large")
     with pytest.raises(NotScored, match="too_large"):
         recognise(png[:256], "a.png", MAX_BYTES + 1)

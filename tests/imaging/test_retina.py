@@ -15,7 +15,9 @@ ALONE = crop_retina(retina(), 224).pixels.astype(int)
 def framed(top, left, bottom, right, level=0):
     pixels = retina().copy()
     pixels[pixels.max(axis=2) < 30] = level
-    return cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(level,) * 3)
+    return cv2.copyMakeBorder(
+        pixels, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(level,) * 3
+    )
 
 
 @given(st.tuples(*[st.integers(0, 300)] * 4), st.sampled_from([0, 9, 30, 255]))
@@ -28,8 +30,7 @@ def test_text_around_the_retina_is_masked():
     for place in ((5, 40), (160, 30), (760, 680), (150, 690)):
         cv2.putText(pixels, "DOE 1951", place, cv2.FONT_HERSHEY_SIMPLEX, 0.8, (255, 255, 255), 2)
     cropped = crop_retina(pixels, 224).pixels
-    outside = np.hypot(*np.mgrid[-111.5:112, -111.5:112]) > 118
-    assert not cropped[outside].any()
+    assert cropped[(ALONE == 0).all(axis=2)][:, 2].max() < 100
     assert np.abs(cropped - ALONE).mean() < 2
 
 

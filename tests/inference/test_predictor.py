@@ -8,7 +8,13 @@ import torch
 from sslvnet.imaging.quality import measure
 from sslvnet.imaging.retina import crop_retina
 from sslvnet.inference import triage
-from sslvnet.inference.precision import CPU_EXACT, GPU_MODE, REFERENCE, choose_mode, native_cpu_modes
+from sslvnet.inference.precision import (
+    CPU_EXACT,
+    GPU_MODE,
+    REFERENCE,
+    choose_mode,
+    native_cpu_modes,
+)
 from sslvnet.inference.predictor import Predictor
 from sslvnet.labels import LABELS
 from sslvnet.model.bundle import read_bundle
@@ -58,7 +64,9 @@ def test_uncertainty_matches_whole_forward_passes(reference, retinas):
     passes = np.stack([network(pixels, keep[None])[0].numpy() for keep in network.head.mc_keep])
     naive = triage.probabilities(reference.bundle.operating_point, passes).var(axis=0)
     assert len(passes) == 20 and naive.min() > 0
-    np.testing.assert_allclose(table(score(reference, retinas), "uncertainties")[0], naive, rtol=1e-3)
+    np.testing.assert_allclose(
+        table(score(reference, retinas), "uncertainties")[0], naive, rtol=1e-3
+    )
 
 
 def test_a_result_does_not_depend_on_its_batch_or_its_worker(bundled, retinas):
@@ -72,7 +80,9 @@ def test_a_result_does_not_depend_on_its_batch_or_its_worker(bundled, retinas):
 @pytest.mark.parametrize("mode", [CPU_EXACT, *native_cpu_modes()[:2]])
 def test_fast_modes_stay_near_the_reference(reference, retinas, mode):
     fast = table(score(Predictor(read_bundle(), device="cpu", mode=mode), retinas))
-    assert np.abs(fast - table(score(reference, retinas))).mean() < (1e-5 if mode == CPU_EXACT else 0.01)
+    assert np.abs(fast - table(score(reference, retinas))).mean() < (
+        1e-5 if mode == CPU_EXACT else 0.01
+    )
 
 
 def test_the_gpu_path_stays_near_the_reference(tiny):
@@ -91,11 +101,15 @@ def test_the_gpu_path_stays_near_the_reference(tiny):
         ({"fp32", "bf16", "int8"}, [], CPU_EXACT),
     ],
 )
-def test_a_precision_needs_both_the_processor_and_the_bundle(monkeypatch, processor, holding, expected):
+def test_a_precision_needs_both_the_processor_and_the_bundle(
+    monkeypatch, processor, holding, expected
+):
     monkeypatch.setattr("sslvnet.inference.precision.native_precisions", lambda: processor)
     bundle = read_bundle()
     bundle.fidelity.clear()
-    bundle.fidelity.update({"bf16+int8": {"holds": False}} | {mode: {"holds": True} for mode in holding})
+    bundle.fidelity.update(
+        {"bf16+int8": {"holds": False}} | {mode: {"holds": True} for mode in holding}
+    )
     assert choose_mode(bundle, torch.device("cpu")) == expected
 
 
@@ -103,7 +117,10 @@ def test_predict_answers_for_every_path_in_order(bundled, tmp_path):
     good = write_archive(tmp_path, 2)
     (tmp_path / "cut.jpg").write_bytes(encode(retina())[:9000])
     found = bundled.predict([good[0], tmp_path / "cut.jpg", tmp_path / "gone.jpg", good[1]])
-    assert [(p.status, p.reason) for p in found[1:3]] == [("failed", "truncated"), ("deferred", "missing")]
+    assert [(p.status, p.reason) for p in found[1:3]] == [
+        ("failed", "truncated"),
+        ("deferred", "missing"),
+    ]
     assert (found[0].uri, found[3].uri) == tuple(good)
     assert list(found[3].probabilities) == list(LABELS)
     assert bundled.predict([]) == []
@@ -117,4 +134,6 @@ def test_every_form_scores_like_the_clean_file(bundled, tmp_path):
         path.write_bytes(data)
     scores = table(bundled.predict(paths))
     assert scores.shape == (len(forms), 8)
-    assert {n: d for n, d in zip(forms, np.abs(scores - scores[0]).max(axis=1), strict=True) if d > 0.1} == {}
+    assert {
+        n: d for n, d in zip(forms, np.abs(scores - scores[0]).max(axis=1), strict=True) if d > 0.1
+    } == {}

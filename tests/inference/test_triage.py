@@ -13,13 +13,22 @@ from sslvnet.inference.gate import gate
 from sslvnet.model.bundle import OperatingPoint
 from tests.helpers import encode, retina
 
-POINT = OperatingPoint(scales=[1] * 8, shifts=[0] * 8, thresholds=[0.4] * 8, learned=[True] * 8, clear_below=0.3)
-GOOD = Measures(colour=0.6, brightness=140, glare=0, detail=1, sharpness=1.3, coverage=1, roundness=1)
+POINT = OperatingPoint(
+    scales=[1] * 8, shifts=[0] * 8, thresholds=[0.4] * 8, learned=[True] * 8, clear_below=0.3
+)
+GOOD = Measures(
+    colour=0.6, brightness=140, glare=0, detail=1, sharpness=1.3, coverage=1, roundness=1
+)
 
 
 def decide(probability, point=POINT, poor=False):
     probability = np.array([probability], float)
-    return triage.decide(point, triage.label_calls(point.thresholds, probability)[0], triage.risk(probability)[0], poor)
+    return triage.decide(
+        point,
+        triage.label_calls(point.thresholds, probability)[0],
+        triage.risk(probability)[0],
+        poor,
+    )
 
 
 def test_each_decision():
@@ -28,8 +37,14 @@ def test_each_decision():
     assert decide(healthy, poor=True) == ("review", "low_quality")
     assert decide([0.9, 0.5] + [0.01] * 6) == ("refer", None)
     assert decide([0.5, 0.3] + [0.01] * 6) == ("review", "unsure")
-    assert decide([0.9] + [0.01] * 7, replace(POINT, thresholds=[0.95] * 8)) == ("review", "contradiction")
-    assert decide(healthy, replace(POINT, learned=[True] * 7 + [False])) == ("review", "partial_model")
+    assert decide([0.9] + [0.01] * 7, replace(POINT, thresholds=[0.95] * 8)) == (
+        "review",
+        "contradiction",
+    )
+    assert decide(healthy, replace(POINT, learned=[True] * 7 + [False])) == (
+        "review",
+        "partial_model",
+    )
 
 
 @given(st.lists(st.floats(0, 1), min_size=8, max_size=8), st.integers(1, 7), st.floats(0, 1))
@@ -48,18 +63,31 @@ def test_a_blurred_cataract_stays_gradable_but_a_strange_picture_does_not():
 def predict(bundled, folder, pictures):
     for name, pixels in pictures.items():
         (folder / f"{name}.png").write_bytes(encode(np.ascontiguousarray(pixels), "PNG"))
-    return dict(zip(pictures, bundled.predict([folder / f"{name}.png" for name in pictures]), strict=True))
+    return dict(
+        zip(pictures, bundled.predict([folder / f"{name}.png" for name in pictures]), strict=True)
+    )
 
 
 def test_what_is_no_fundus_photograph_gets_no_labels(bundled, tmp_path):
-    pictures = {name: getattr(skimage.data, name)() for name in ("chelsea", "coffee", "astronaut", "rocket", "immunohistochemistry")}
+    pictures = {
+        name: getattr(skimage.data, name)()
+        for name in ("chelsea", "coffee", "astronaut", "rocket", "immunohistochemistry")
+    }
     disc = np.hypot(*np.mgrid[-249.5:250, -249.5:250])[..., None] < 245
-    pictures |= {f"round_{name}": cv2.resize(pixels, (500, 500)) * disc for name, pixels in pictures.items()}
+    pictures |= {
+        f"round_{name}": cv2.resize(pixels, (500, 500)) * disc for name, pixels in pictures.items()
+    }
     pictures |= {"grey": cv2.cvtColor(retina(), cv2.COLOR_RGB2GRAY), "page": skimage.data.page()}
-    pictures |= {f"blank{level}": np.full((300, 400, 3), level, np.uint8) for level in (0, 128, 255)}
+    pictures |= {
+        f"blank{level}": np.full((300, 400, 3), level, np.uint8) for level in (0, 128, 255)
+    }
     pictures["orange_disc"] = disc * np.array([200, 90, 40], np.uint8)
     found = predict(bundled, tmp_path, pictures)
-    assert {n: p.decision for n, p in found.items() if p.decision != "ungradable" or p.labels or p.gradcam} == {}
+    assert {
+        n: p.decision
+        for n, p in found.items()
+        if p.decision != "ungradable" or p.labels or p.gradcam
+    } == {}
 
 
 @pytest.mark.parametrize("spoil", ["dark", "blur", "burnt", "haze", "half", "lid"])

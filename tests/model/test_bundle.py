@@ -46,7 +46,10 @@ def test_a_bundle_is_named_by_its_content(tiny, tmp_path):
     bundle = read_bundle(tiny)
     assert init_model("tiny", str(tmp_path / "same")).model_id == bundle.model_id
     assert init_model("tiny", str(tmp_path / "other"), seed=1).model_id != bundle.model_id
-    assert replace(bundle, operating_point=replace(bundle.operating_point, clear_below=0.2)).model_id != bundle.model_id
+    assert (
+        replace(bundle, operating_point=replace(bundle.operating_point, clear_below=0.2)).model_id
+        != bundle.model_id
+    )
 
 
 def test_a_bundle_is_never_overwritten(tiny):
@@ -56,7 +59,9 @@ def test_a_bundle_is_never_overwritten(tiny):
 
 def test_damaged_and_newer_bundles_are_refused(tiny, tmp_path):
     copy = Path(shutil.copytree(tiny, tmp_path / "copy"))
-    (copy / "model.safetensors").write_bytes((copy / "model.safetensors").read_bytes()[:-1] + b"\x07")
+    (copy / "model.safetensors").write_bytes(
+        (copy / "model.safetensors").read_bytes()[:-1] + b"\x07"
+    )
     with pytest.raises(UserError, match="hash does not match"):
         load_model(copy)
     (copy / "bundle.json").write_text(json.dumps({"format_version": 99}))

@@ -25,7 +25,9 @@ def fill(screen, archive, out, tmp_path):
 def pictures_load(page):
     page.evaluate("document.querySelectorAll('img').forEach(image => image.loading = 'eager')")
     page.wait_for_load_state("networkidle")
-    return page.evaluate("Promise.all([...document.images].map(i => i.decode().then(() => true, () => false)))")
+    return page.evaluate(
+        "Promise.all([...document.images].map(i => i.decode().then(() => true, () => false)))"
+    )
 
 
 def test_the_page_works_from_a_moved_folder(screen, tmp_path):
@@ -57,17 +59,36 @@ def test_the_page_works_from_s3_through_presigned_links(screen, bucket, tmp_path
     link = sslvnet("report", f"{bucket}/out").stdout.strip()
     with open_page(link) as (page, requests):
         assert pictures_load(page) == [True] * 7
-        assert all("X-Amz-Signature" in url and urlsplit(url).netloc == urlsplit(link).netloc for url in requests)
+        assert all(
+            "X-Amz-Signature" in url and urlsplit(url).netloc == urlsplit(link).netloc
+            for url in requests
+        )
 
 
 @pytest.mark.parametrize("by", ["site", "folder"])
 def test_a_jump_is_flagged_and_the_page_stays_bounded(tmp_path, db, by):
     def night(name, source, referred, total=400):
         more = {"site": source} if by == "site" else {}
-        return [row(f"{source}/{name}{n}", "refer" if n < referred else "no_finding", **more) for n in range(total)]
+        return [
+            row(f"{source}/{name}{n}", "refer" if n < referred else "no_finding", **more)
+            for n in range(total)
+        ]
 
-    commit(tmp_path, db, night("a", "north", 40) + night("a", "south", 200), at=datetime.now(UTC) - timedelta(days=3))
-    page = storage.read(write_report(commit(tmp_path, db, night("b", "north", 160) + night("b", "south", 210)))).decode()
+    commit(
+        tmp_path,
+        db,
+        night("a", "north", 40) + night("a", "south", 200),
+        at=datetime.now(UTC) - timedelta(days=3),
+    )
+    page = storage.read(
+        write_report(commit(tmp_path, db, night("b", "north", 160) + night("b", "south", 210)))
+    ).decode()
     north, south = page.split('id="trends"')[1].split("<tr>")[2:]
-    assert "north" in north and "40% ▲ jump<td>10%" in north and "jump" not in south.split("</table>")[0]
-    assert page.count("<article") == SHOWN["refer"] + SHOWN["no_finding"] and "of 800 visits" in page
+    assert (
+        "north" in north
+        and "40% ▲ jump<td>10%" in north
+        and "jump" not in south.split("</table>")[0]
+    )
+    assert (
+        page.count("<article") == SHOWN["refer"] + SHOWN["no_finding"] and "of 800 visits" in page
+    )

@@ -46,7 +46,11 @@ def refuses_then_recovers(out, holder):
     commit(out, None, [row("x", "refer")])
     commit(out, None, [row("y", "refer")])
     record = Record(str(out))
-    assert [record.read_run(run)["outcome"] for run in record.run_ids()] == ["interrupted", "clean", "clean"]
+    assert [record.read_run(run)["outcome"] for run in record.run_ids()] == [
+        "interrupted",
+        "clean",
+        "clean",
+    ]
 
 
 def test_a_local_lock_lasts_until_a_kill(tmp_path, holder):

@@ -29,9 +29,15 @@ def test_a_visits_decision(tmp_path, db):
         "good retake": ([(CLEAR, "left"), (BAD, "right"), (CLEAR, "right")], CLEAR),
         "a sidecar": ([(CLEAR, "left"), (CLEAR, "right"), ("skipped", "right")], CLEAR),
     }
-    rows = [row(f"{name}{n}", d, name, eye) for name, (images, _) in cases.items() for n, (d, eye) in enumerate(images)]
+    rows = [
+        row(f"{name}{n}", d, name, eye)
+        for name, (images, _) in cases.items()
+        for n, (d, eye) in enumerate(images)
+    ]
     found = worklist(tmp_path, db, rows[::2], rows[1::2])
-    assert {v["patient_id"]: v["decision"] for v in found} == {name: case[1] for name, case in cases.items()}
+    assert {v["patient_id"]: v["decision"] for v in found} == {
+        name: case[1] for name, case in cases.items()
+    }
     order = ["refer", "review", BAD, CLEAR]
     assert [v["decision"] for v in found] == sorted((v["decision"] for v in found), key=order.index)
 
@@ -49,22 +55,37 @@ def test_equal_ids_from_other_sites_days_or_folders_stay_apart(tmp_path, db):
         row("x/8", "refer"),
     ]
     found = worklist(tmp_path, db, rows[:1], rows[1:])
-    assert sorted((v["decision"], v["images"]) for v in found) == [(CLEAR, 1), (CLEAR, 2), ("refer", 1)] + [("review", 1)] * 4
+    assert (
+        sorted((v["decision"], v["images"]) for v in found)
+        == [(CLEAR, 1), (CLEAR, 2), ("refer", 1)] + [("review", 1)] * 4
+    )
 
 
 def test_a_visit_shows_its_findings_and_worst_image(tmp_path, db):
-    worst = row("r", "refer", "1", "right", labels=["amd", "other"], risk=0.99, gradcam_amd="/o/amd.jpg")
+    worst = row(
+        "r", "refer", "1", "right", labels=["amd", "other"], risk=0.99, gradcam_amd="/o/amd.jpg"
+    )
     (visit,) = worklist(tmp_path, db, [worst], [row("l", "refer", "1", "left")])
-    assert (visit["findings"], visit["worst_image"], visit["overlay"]) == ('["amd", "other", "glaucoma"]', "/a/r", "/o/amd.jpg")
+    assert (visit["findings"], visit["worst_image"], visit["overlay"]) == (
+        '["amd", "other", "glaucoma"]',
+        "/a/r",
+        "/o/amd.jpg",
+    )
 
 
 def test_the_same_bytes_count_once(tmp_path, db):
     first = [row("d/1", "refer", "1", "left", "A"), row("d/2", CLEAR, "2", "left", "B")]
-    copies = [row("backup/1", "refer", "1", "left", "A"), row("x", "refer", content="A"), row("d/3", CLEAR, "2", "right", "B")]
+    copies = [
+        row("backup/1", "refer", "1", "left", "A"),
+        row("x", "refer", content="A"),
+        row("d/3", CLEAR, "2", "right", "B"),
+    ]
     found = worklist(tmp_path, db, first, copies)
     assert [(v["decision"], v["images"]) for v in found] == [("refer", 1), ("review", 1)]
     # Once the first name holds other bytes, the referral lives on under its second.
-    found = worklist(tmp_path, db, [row("d/1", CLEAR, "1", "left", "C"), row("y", CLEAR, "3", "left", "B")])
+    found = worklist(
+        tmp_path, db, [row("d/1", CLEAR, "1", "left", "C"), row("y", CLEAR, "3", "left", "B")]
+    )
     assert found[0]["worst_image"] == "/a/backup/1"
     assert [v["reason"] for v in found if v["patient_id"] == "3"] == ["duplicate_image"]
 
@@ -87,6 +108,14 @@ def test_any_history_gives_the_worklist_of_its_final_state(history):
         stepwise = worklist(slow, None, *([row(*image)] for image in history))
         at_once = worklist(direct, None, [row(*image) for image in final])
     columns = ("visit_id", "decision", "reason", "images", "worst_image", "findings")
-    assert sorted([v[c] for c in columns] for v in stepwise) == sorted([v[c] for c in columns] for v in at_once)
-    assert any(v["decision"] == "refer" for v in stepwise) == any(image[1] == "refer" for image in final)
-    assert all(v["left_eye"] == v["right_eye"] == CLEAR for v in stepwise if v["patient_id"] and v["decision"] == CLEAR)
+    assert sorted([v[c] for c in columns] for v in stepwise) == sorted(
+        [v[c] for c in columns] for v in at_once
+    )
+    assert any(v["decision"] == "refer" for v in stepwise) == any(
+        image[1] == "refer" for image in final
+    )
+    assert all(
+        v["left_eye"] == v["right_eye"] == CLEAR
+        for v in stepwise
+        if v["patient_id"] and v["decision"] == CLEAR
+    )

@@ -42,15 +42,27 @@ def test_the_manifest_wins_over_the_pattern_which_wins_over_tags(tmp_path):
     (tmp_path / "m.csv").write_text("File;Patient ID;Eye\nnorth\\20260131\\x.dcm;0042;\n")
     identities = Identities("/a", str(tmp_path / "m.csv"), r"^(?P<site>\w+)/(?P<date>\d{8})/")
     tags = {"patient_id": "9", "site": "Tagged", "eye": "L", "visit_date": "20200101"}
-    expected = {"site": "north", "patient_id": "0042", "visit_date": date(2026, 1, 31), "eye": "left"}
+    expected = {
+        "site": "north",
+        "patient_id": "0042",
+        "visit_date": date(2026, 1, 31),
+        "eye": "left",
+    }
     assert identities.of("/a/north/20260131/x.dcm", tags) == expected
 
 
 def test_placeholders_in_tags_are_unknown():
-    assert PLAIN.of("/a/x", {"patient_id": "ANONYMOUS", "eye": "B", "visit_date": "00000000", "site": ""}) == {}
+    assert (
+        PLAIN.of(
+            "/a/x", {"patient_id": "ANONYMOUS", "eye": "B", "visit_date": "00000000", "site": ""}
+        )
+        == {}
+    )
 
 
-@pytest.mark.parametrize(("cells", "message"), [("01/02/2026,L", "year first"), ("2026-01-02,both", "left or right")])
+@pytest.mark.parametrize(
+    ("cells", "message"), [("01/02/2026,L", "year first"), ("2026-01-02,both", "left or right")]
+)
 def test_an_ambiguous_manifest_is_refused(tmp_path, cells, message):
     (tmp_path / "m.csv").write_text(f"image,visit_date,eye\nx.jpg,{cells}\n")
     with pytest.raises(UserError, match=f"row 2: .*{message}"):

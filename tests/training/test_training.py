@@ -50,7 +50,11 @@ def test_nt_xent_matches_its_definition():
     pairs = torch.randn(5, 2, 7, generator=torch.Generator().manual_seed(0))
     views, total = pairs.flatten(0, 1), 0
     for i in range(10):
-        scores = {j: (F.cosine_similarity(views[i], views[j], dim=0) / 0.2).exp() for j in range(10) if j != i}
+        scores = {
+            j: (F.cosine_similarity(views[i], views[j], dim=0) / 0.2).exp()
+            for j in range(10)
+            if j != i
+        }
         total -= (scores[i + 1 if i % 2 == 0 else i - 1] / sum(scores.values())).log()
     torch.testing.assert_close(nt_xent(pairs, 5, 0.2), total / 10)
 
@@ -74,9 +78,9 @@ def test_the_model_learns_and_is_evaluated_on_unseen_patients_only(dataset, trai
 
 
 def test_a_label_that_was_never_taught_gets_no_probability_and_clears_nobody(dataset, trained):
-    (healthy,) = load_model(trained).predict(Path(dataset).parent / "images/0.jpg")
-    assert list(healthy.probabilities) == ["normal", "diabetic_retinopathy"]
-    assert (healthy.decision, healthy.reason) == ("review", "partial_model")
+    found = load_model(trained).predict((Path(dataset).parent / "images").iterdir())
+    assert list(found[0].probabilities) == ["normal", "diabetic_retinopathy"]
+    assert {(p.decision, p.reason) for p in found} == {("refer", None), ("review", "partial_model")}
 
 
 def test_other_settings_in_the_same_folder_are_an_error(dataset, trained):
@@ -88,7 +92,14 @@ def test_other_settings_in_the_same_folder_are_an_error(dataset, trained):
 
 
 def test_a_resumed_run_ends_with_the_same_weights(dataset, tmp_path, monkeypatch):
-    recipe = replace(RECIPE, average_epochs=1, schedule="cosine", joint_weight=0.1, checkpoint_seconds=0, batch_size=2)
+    recipe = replace(
+        RECIPE,
+        average_epochs=1,
+        schedule="cosine",
+        joint_weight=0.1,
+        checkpoint_seconds=0,
+        batch_size=2,
+    )
     settings, update = {"recipe": recipe, "epochs": 1}, Trainer._update
     finetune(plan_finetuning(job(dataset, tmp_path / "whole", **settings)))
 
@@ -110,18 +121,32 @@ def test_finetuning_refuses_pretraining_that_saw_held_out_patients(dataset, tmp_
     (images / "notes.txt").write_text("not an image")
     recipe = replace(RECIPE, rotation_weight=0, jigsaw_weight=0, reconstruction_weight=0)
     for name, hold_out in (("leaky", None), ("clean", dataset)):
-        pretrain(plan_pretraining(PretrainJob(images=str(images), out=str(tmp_path / name), preset="tiny", hold_out=hold_out, recipe=recipe)))
+        pretrain(
+            plan_pretraining(
+                PretrainJob(
+                    images=str(images),
+                    out=str(tmp_path / name),
+                    preset="tiny",
+                    hold_out=hold_out,
+                    recipe=recipe,
+                )
+            )
+        )
     with pytest.raises(UserError, match="has seen the patients"):
         plan_finetuning(job(dataset, tmp_path / "a", init=str(tmp_path / "leaky")))
     plan = plan_finetuning(job(dataset, tmp_path / "b", init=str(tmp_path / "clean")))
-    saved = torch.load(tmp_path / "clean/checkpoint.pt")["best"]["backbones.cnn.body.conv_stem.weight"]
+    saved = torch.load(tmp_path / "clean/checkpoint.pt")["best"][
+        "backbones.cnn.body.conv_stem.weight"
+    ]
     network = plan.start.network(plan.job.full_architecture(), RECIPE)
     assert torch.equal(network.backbones["cnn"].body.conv_stem.weight, saved)
 
 
 def test_ablation_fills_the_three_tables(dataset, tmp_path):
     recipe = replace(RECIPE, frozen_backbones=True, epochs=1)
-    ablate(plan_finetuning(AblateJob(dataset=dataset, out=str(tmp_path), preset="tiny", recipe=recipe)))
+    ablate(
+        plan_finetuning(AblateJob(dataset=dataset, out=str(tmp_path), preset="tiny", recipe=recipe))
+    )
     variants = json.loads((tmp_path / "ablation.json").read_text())["variants"]
     assert list(variants) == list(VARIANTS)
     assert variants["no_vit"]["cost"]["gmacs"] < variants["full"]["cost"]["gmacs"]
@@ -132,7 +157,9 @@ def test_calibration_refuses_few_cases_and_fits_enough(dataset, trained, tmp_pat
     with pytest.raises(UserError, match="at least 29 diseased patients"):
         calibrate(CalibrateJob(dataset=dataset, out=str(tmp_path / "no"), model=str(trained)))
     clinic = write_dataset(tmp_path / "clinic", 70)
-    found = calibrate(CalibrateJob(dataset=clinic, out=str(tmp_path / "new"), model=str(trained), sensitivity=0.8))
+    found = calibrate(
+        CalibrateJob(dataset=clinic, out=str(tmp_path / "new"), model=str(trained), sensitivity=0.8)
+    )
     old, new = read_bundle(trained), read_bundle(tmp_path / "new")
     assert found["labels_refitted"] == ["normal", "diabetic_retinopathy"]
     assert new.weights_sha256 == old.weights_sha256 and new.model_id != old.model_id

@@ -1,0 +1,58 @@
+# One backfill, on a cluster that exists only for it.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: sslvnet-backfill
+spec:
+  entrypoint: sslvnet screen s3://retina-archive/photographs --out s3://retina-results/screening
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    authOptions:
+      mode: token
+    enableInTreeAutoscaling: true
+    headGroupSpec:
+      # The head runs the driver and the one writer, so it takes no tasks and is not a spot node.
+      rayStartParams: {num-cpus: "0"}
+      template:
+        spec:
+          securityContext: &user {runAsNonRoot: true, runAsUser: 1000}
+          containers:
+            - name: ray
+              image: sslvnet:cpu
+              envFrom: &secrets
+                - secretRef: {name: sslvnet-credentials}
+              resources:
+                limits: {cpu: "4", memory: 16Gi}
+    workerGroupSpecs:
+      - groupName: cpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 16
+        template:
+          spec:
+            securityContext: *user
+            nodeSelector: &spot {karpenter.sh/capacity-type: spot}
+            containers:
+              - name: ray
+                image: sslvnet:cpu
+                envFrom: *secrets
+                resources:
+                  limits: {cpu: "14", memory: 32Gi}
+      # Remove this group to screen on CPUs alone.
+      - groupName: gpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 4
+        template:
+          spec:
+            securityContext: *user
+            nodeSelector: *spot
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+            containers:
+              - name: ray
+                image: sslvnet:cuda
+                envFrom: *secrets
+                resources:
+                  limits: {cpu: "14", memory: 48Gi, nvidia.com/gpu: "1"}
