@@ -41,7 +41,7 @@ def list_files(root: str, leave_out: str = "") -> Iterator[list[Entry]]:
     else:
         first, threads = partial(_fsspec_folder, root), _S3_THREADS
     errors: list[Exception] = []
-    waiting = [first]
+    waiting: list[Step] = [first]
     running: set[Future[tuple[list[Entry], list[Step]]]] = set()
     with ThreadPoolExecutor(threads) as pool:
         while waiting or running:

@@ -3,7 +3,6 @@
 import re
 from dataclasses import asdict, fields
 from difflib import get_close_matches
-from functools import cache
 from typing import Any
 
 import yaml
@@ -77,21 +76,16 @@ def make_job(values: dict[str, Any], source: str) -> Job:
             _check_keys(values[key], presets[preset], source, f"{key}.")
             values[key] = asdict(presets[preset]) | values[key]
     try:
-        job: Job = adapter(kind).validate_python(values)
+        job: Job = TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
         problems = (f"'{'.'.join(map(str, e['loc']))}': {e['msg'].lower()}" for e in error.errors())
         raise UserError(f"{source}: {'; '.join(problems)}.") from None
     return job
 
 
-@cache
-def adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 def json_schema(name: str) -> dict[str, Any]:
     """For editors. Defaults under `recipe` and `architecture` depend on the preset, so are left out."""
-    schema = adapter(JOBS[name]).json_schema()
+    schema = TypeAdapter(JOBS[name]).json_schema()
     for part in (schema, *schema.get("$defs", {}).values()):
         part["additionalProperties"] = False
         for setting in part["properties"].values():

@@ -109,6 +109,12 @@ def write(
         if durable:
             file.flush()
             os.fsync(file.fileno())
+    if durable:
+        folder = os.open(os.path.dirname(location), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _put(url: str, data: bytes, replace: bool) -> None:

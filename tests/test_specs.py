@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 
 import pytest
@@ -34,7 +35,9 @@ def test_flags_and_specs_give_the_same_job(spec):
     assert spec(
         SMALLEST + "limit: 5\nrescreen: yes\nreport: false\ndeadline: 6:30\nmodel: 007\ndb:\n"
     ) == parse(
-        *["screen", "/a", "--out", "/o", "--limit", "5", "--rescreen", "--no-report", "--deadline", "6:30", "--model", "007"]
+        *shlex.split(
+            "screen /a --out /o --limit 5 --rescreen --no-report --deadline 6:30 --model 007"
+        )
     )
 
 
@@ -42,7 +45,9 @@ def test_a_recipe_changes_only_what_it_names(spec):
     job = spec(FINETUNE + "recipe:\n  learning_rate: 1e-3\narchitecture: {vit: null}")
     assert job.full_recipe() == replace(RECIPES["tiny"], learning_rate=0.001)
     assert job == parse(
-        *["finetune", "/d", "--out", "/o", "--preset", "tiny", "--recipe", "learning_rate=1e-3", "--architecture", "vit=null"]
+        *shlex.split(
+            "finetune /d --out /o --preset tiny --recipe learning_rate=1e-3 --architecture vit=null"
+        )
     )
 
 

@@ -1,5 +1,6 @@
 """`sslvnet results` and `sslvnet report`."""
 
+import json
 import sys
 from argparse import Namespace
 from dataclasses import fields, replace
@@ -11,6 +12,7 @@ from sslvnet.results.database import Database, open_results
 from sslvnet.results.lock import exclusive
 from sslvnet.results.queries import Filters, read_sql, read_view, select
 from sslvnet.results.record import existing_record
+from sslvnet.results.tables import JSON_COLUMNS
 
 _TABLE_ROWS = 50
 _BRIEF = {
@@ -68,7 +70,14 @@ def _show(database: Database, arguments: Namespace, filters: Filters) -> None:
             )
         reading = read_view(database, query)
     with reading as (header, pages):
-        rows = chain.from_iterable(pages)
+        lists = [not sql and name in JSON_COLUMNS for name in header]
+        rows = (
+            [
+                json.loads(cell) if is_list and cell else cell
+                for cell, is_list in zip(row, lists, strict=True)
+            ]
+            for row in chain.from_iterable(pages)
+        )
         if arguments.json:
             print("[", end="")
             for line, row in enumerate(islice(rows, limit)):

@@ -72,7 +72,7 @@ def publisher(out: str) -> Callable[[Run], None]:
             values["last_run_clean", where] = float(run.outcome == "clean")
             if run.outcome != "failed":
                 values["last_success_timestamp", where] = time.time()
-        sent = holder.update.remote(values)  # type: ignore[attr-defined]
+        sent = holder.update.remote(values)
         if not running:
             ray.wait([sent], timeout=30)
 

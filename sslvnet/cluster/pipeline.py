@@ -32,7 +32,8 @@ def screen_files(
     """
     resources.require_visible_everywhere(shared)
     brief = replace(bundle, seen=[], training={})
-    setup = actors.Setup(brief, ray.put(bundle.read_weights()), out, decode_seconds, shared[:1])
+    weights = ray.cloudpickle.dumps(ray.put(bundle.read_weights()))
+    setup = actors.Setup(brief, weights, out, decode_seconds, shared[:1])
     pending = {item.uri: item for item in work}
     fruitless = 0
     while pending:
@@ -120,7 +121,7 @@ def _dataset(work: list[Work], setup: actors.Setup) -> ray.data.Dataset:
         max_concurrent_calls_per_actor=calls,
         enable_true_multi_threading=True,
     )
-    each_block: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
+    each_block: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
     on_pool = each_block | {"compute": pool, "fn_constructor_args": [setup]}
     dataset: ray.data.Dataset = ray.data.from_blocks(
         [actors.to_block(work[i : i + size]) for i in starts]

@@ -35,7 +35,7 @@ def auc(targets: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndar
         negatives = negatives[np.argsort(score[negatives])]
         below = np.zeros((len(weights), len(negatives) + 1))
         np.cumsum(weights.take(negatives, axis=1), axis=1, out=below[:, 1:])
-        ends = (np.searchsorted(score[negatives], score[positives], s) for s in ("left", "right"))  # type: ignore[call-overload]
+        ends = (np.searchsorted(score[negatives], score[positives], s) for s in ("left", "right"))
         beaten = sum(below.take(end, axis=1) for end in ends) / 2
         mass = weights.take(positives, axis=1)
         areas.append(ratio((mass * beaten).sum(axis=1), mass.sum(axis=1) * below[:, -1]))

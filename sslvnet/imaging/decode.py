@@ -19,6 +19,9 @@ from sslvnet.imaging.formats import (
 )
 from sslvnet.imaging.jpeg import decode_jpeg
 
+# What these two warn of is either refused below or harmless.
+warnings.filterwarnings("ignore", module=r"PIL\.|pydicom\.")
+
 _ORIENTATION_TAG = 0x0112
 # EXIF orientation: (transpose first, then cv2.flip's code).
 _UPRIGHT = {
@@ -43,10 +46,7 @@ def decode(data: bytes, name: str, min_side: int) -> Decoded:
     """Raises `NotScored`. A JPEG may come back smaller, down to a short side of `min_side`."""
     kind = recognise(data[:HEAD_BYTES], name, len(data))
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return (
-                _decode_dicom(data, min_side) if kind == "dicom" else _decode(data, kind, min_side)
-            )
+        return _decode_dicom(data, min_side) if kind == "dicom" else _decode(data, kind, min_side)
     except NotScored:
         raise
     except Image.DecompressionBombError as error:

@@ -26,13 +26,14 @@ def decoy(rng: np.random.Generator, size: int) -> np.ndarray:
 
 def _noise(rng: np.random.Generator, smoothness: float) -> np.ndarray:
     """Unit noise whose coarse octaves outweigh its fine ones by `smoothness` each."""
-    total, stretch = np.zeros((_SIDE, _SIDE), np.float32), rng.choice((1, 1, 4))
+    total: np.ndarray = np.zeros((_SIDE, _SIDE), np.float32)
+    stretch = rng.choice((1, 1, 4))
     for octave in range(7):
         cells = rng.standard_normal((3 * 2**octave, max(3 * 2**octave // stretch, 2)), np.float32)
         total += (
             cv2.resize(cells, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC) / smoothness**octave
         )
-    return np.rot90(total / total.std(), rng.integers(2))
+    return np.rot90(total / total.std(), int(rng.integers(2)))
 
 
 def _clouds(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import hashlib
 import sys
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -42,61 +44,71 @@ class OpenVinoRuntime:
         threads: int,
     ) -> None:
         """`key` names the weights in the cache. `ranges` holds the inputs' bounds, for int8."""
-        core = ov.Core()
-        self.queues, self.shapes = {}, {}
+        core, size = ov.Core(), network.architecture.image_size
+        # Pinned, every actor would take the first core.
+        settings = {
+            "NUM_STREAMS": threads,
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,
+        }
+        self.models = {}
         for name, branch in network.branches.items():
-            int8 = precisions[name] == "int8"
-            path = _converted(
-                branch, network.architecture.image_size, ranges if int8 else None, key + name
+            folder = _converted(
+                branch, size, ranges if precisions[name] == "int8" else None, key + name
             )
-            half = precisions[name] != "fp32" and has_bf16
-            settings = {
-                "INFERENCE_PRECISION_HINT": "bf16" if half else "f32",
-                "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
-                "NUM_STREAMS": threads,
-                "INFERENCE_NUM_THREADS": threads,
-                # Every actor would pin itself to the first core.
-                "ENABLE_CPU_PINNING": False,
+            hints = {
+                "normalise": "f32",
+                "encode": "bf16" if has_bf16 and precisions[name] != "fp32" else "f32",
             }
-            compiled = core.compile_model(path, "CPU", settings)
-            self.shapes[name] = tuple(compiled.output().shape)[1:]
-            self.queues[name] = ov.AsyncInferQueue(compiled, threads)
-            self.queues[name].set_callback(
-                lambda request, to: np.copyto(to, request.get_output_tensor().data[0])
-            )
+            self.models[name] = [
+                core.compile_model(
+                    folder / f"{step}.xml", "CPU", settings | {"INFERENCE_PRECISION_HINT": hint}
+                )
+                for step, hint in hints.items()
+            ]
+        self._pool, self._own = ThreadPoolExecutor(threads), threading.local()
 
     def __call__(self, pixels: np.ndarray) -> Features:
         features = {}
-        for name, queue in self.queues.items():
-            maps = np.empty((len(pixels), *self.shapes[name]), np.float32)
-            for image, destination in zip(pixels, maps, strict=True):
-                queue.start_async(image[None], destination)
-            queue.wait_all()
+        for name, models in self.models.items():
+            maps = np.empty((len(pixels), *tuple(models[-1].output().shape)[1:]), np.float32)
+            list(self._pool.map(self._infer, [name] * len(pixels), pixels, maps))
             features[name] = torch.from_numpy(maps).permute(0, 3, 1, 2)
         return features
 
+    def _infer(self, name: str, image: np.ndarray, destination: np.ndarray) -> None:
+        requests = vars(self._own)
+        if name not in requests:
+            requests[name] = [model.create_infer_request() for model in self.models[name]]
+        values = image[None]
+        for request in requests[name]:
+            values = request.infer(values, share_inputs=True, share_outputs=True)[0]
+        destination[:] = values[0]
 
-class _ChannelsLast(nn.Module):
-    def __init__(self, branch: Branch) -> None:
+
+class _Step(nn.Module):
+    def __init__(self, branch: Branch, step: str) -> None:
         super().__init__()
-        self.branch = branch
+        self.branch, self.step = branch, step
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.branch(pixels).permute(0, 2, 3, 1)
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.step == "normalise":
+            return self.branch.normalise(inputs)
+        return self.branch.encode(inputs).permute(0, 2, 3, 1)
 
 
 def _converted(branch: Branch, size: int, ranges: Tensors | None, key: str) -> Path:
-    """The branch as an OpenVINO model in the cache, converted by the first process to ask."""
+    """The cache folder of the branch's two OpenVINO models, converted by the first process to ask."""
     sources = [source.read_bytes() for source in _TRACED_SOURCES]
     name = hashlib.sha256(repr((key, ranges is None, ov.get_version(), sources)).encode())
     folder = storage.cache_folder("openvino", name.hexdigest()[:24])
-    with FileLock(folder / "lock"):
+    with FileLock(folder / "lock"), warnings.catch_warnings(action="ignore"), torch.no_grad():
         if not (folder / "done").exists():
-            module = _ChannelsLast(branch if ranges is None else quantised(branch, ranges)).eval()
-            example = torch.zeros((1, size, size, 3), dtype=torch.uint8)
-            with warnings.catch_warnings(action="ignore"), torch.no_grad():
-                traced = torch.jit.trace(module, example, check_trace=False)
+            branch = branch if ranges is None else quantised(branch, ranges)
+            pixels = torch.zeros((1, size, size, 3), dtype=torch.uint8)
+            for step, example in (("normalise", pixels), ("encode", branch.normalise(pixels))):
+                traced = torch.jit.trace(_Step(branch, step).eval(), example, check_trace=False)
                 model = ov.convert_model(traced, example_input=example, input=[example.shape])
-            ov.save_model(model, folder / "model.xml", compress_to_fp16=False)
+                ov.save_model(model, folder / f"{step}.xml", compress_to_fp16=False)
             (folder / "done").touch()
-    return folder / "model.xml"
+    return folder

@@ -50,7 +50,7 @@ def write_report(database: Database) -> str:
             ).all(),
             since=since,
             counts=dict.fromkeys(SHOWN, 0)
-            | {name: count for name, count in connection.execute(counted)},
+            | {row[0]: row[1] for row in connection.execute(counted)},
             visits=[
                 card for decision in SHOWN for card in _cards(connection, decision, tonight, links)
             ],

@@ -81,7 +81,9 @@ class Database:
             return
         self._migrate()
         with self.connect() as connection:
-            loaded = {number: run for number, run in connection.execute(sa.select(tables.parts))}
+            loaded = {
+                part.number: part.run_id for part in connection.execute(sa.select(tables.parts))
+            }
         newest = max(loaded, key=lambda number: (loaded[number] is not None, number), default=None)
         if not set(loaded) <= set(self.record.results.numbers()) or (
             newest and loaded[newest] != _run_of(self.record.results.read(newest, ["run_id"]))

@@ -35,7 +35,7 @@ def load_rows(connection: sa.Connection, rows: pa.Table) -> None:
         .values(superseded=1)
         .returning(results.c.content_hash, results.c.visit_id)
     ).all()
-    touched = {image.visit_id for image in (*new, *replaced)}
+    touched = {image.visit_id for image in new} | {old.visit_id for old in replaced}
     touched |= _mark_copies(connection, new, {old.content_hash for old in replaced})
     _update_visits(connection, new, {key for key in touched if key})
 

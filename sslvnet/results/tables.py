@@ -10,6 +10,7 @@ from sslvnet.results.run import Run
 from sslvnet.results.schema import SCHEMA
 
 metadata = sa.MetaData()
+JSON_COLUMNS = ("labels", "findings", "problems")
 
 _MOMENT = sa.DateTime(timezone=True)
 # Keys compare by their bytes, which PostgreSQL does several times faster than by locale.

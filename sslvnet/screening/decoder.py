@@ -40,7 +40,7 @@ class Decoder:
                 self._start()
         if isinstance(answer, NotScored):
             raise answer
-        return answer  # type: ignore[no-any-return]
+        return answer
 
     def _start(self) -> None:
         self._pipe, theirs = Pipe()

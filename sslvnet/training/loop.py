@@ -79,7 +79,7 @@ class Trainer:
         with self.autocast():
             losses = self.parallel(batch, self.batch_size)
         # DistributedDataParallel averages over workers, and the parts must add up.
-        self.scaler.scale(sum(losses.values()) * workers.count()).backward()
+        self.scaler.scale(torch.stack([*losses.values()]).sum() * workers.count()).backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
     def batches(self) -> Iterator[Batch]:

@@ -36,7 +36,7 @@ def ssl_sample(
     if "simclr" in tasks:
         sample["pair"] = np.stack([augment(_random_crop(pixels, rng), rng) for _ in range(2)])
     if "rotation" in tasks:
-        turns = rng.integers(4)
+        turns = int(rng.integers(4))
         sample |= {"rotated": np.rot90(view, turns), "turns": np.array(turns)}
     if "jigsaw" in tasks:
         puzzle = rng.integers(len(_PUZZLES))

@@ -64,7 +64,8 @@ def read_start(init: str | None, architecture: Architecture, held_out: Dataset) 
     for name in shared:
         if theirs[name] != getattr(architecture, name):
             raise UserError(
-                f"{init} has {name}={theirs[name]}, but this run has {getattr(architecture, name)}. Use the same preset."
+                f"{init} has {name}={theirs[name]}, but this run has "
+                f"{getattr(architecture, name)}. Use the same preset."
             )
     if len(held_out) and (leaked := held_out.shares_patient_with(set(start.seen)).sum()):
         raise UserError(

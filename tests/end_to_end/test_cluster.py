@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.parse
 import urllib.request
@@ -21,6 +22,18 @@ from tests import helpers
 from tests.helpers import ROOT, SSLVNET, free_port, kill, named, running, sslvnet, wait_for
 
 TOKEN = "a-token-for-this-test"
+# `ray start --address` refuses to join in the mode that keeps Ray on loopback.
+SECOND_NODE = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+node = Node(RayParams(
+    gcs_address=f"127.0.0.1:{sys.argv[1]}", node_ip_address="127.0.0.1", num_cpus=1,
+    num_gpus=int(sys.argv[2]), object_store_memory=300_000_000, dashboard_agent_listen_port=0,
+    no_monitor=True,
+))
+signal.pause()
+"""
 
 
 class Cluster:
@@ -39,50 +52,39 @@ class Cluster:
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
 
-    def start(self, *flags, prefix=()):
-        command = [
-            *prefix,
-            sys.executable,
-            "-m",
-            "ray.scripts.scripts",
-            "start",
-            "--block",
-            "--node-ip-address=127.0.0.1",
-        ]
-        command += [
-            "--object-store-memory=300000000",
-            "--dashboard-agent-listen-port=0",
-            "--min-worker-port=0",
-            "--max-worker-port=0",
-        ]
-        return self.stack.enter_context(running([*command, *flags], env=self.environment))
+    def head(self, gpus=0):
+        settings = {
+            "node-ip-address": "127.0.0.1",
+            "port": self.port,
+            "dashboard-port": self.dashboard.split(":")[-1],
+            "metrics-export-port": self.metrics,
+            "dashboard-agent-listen-port": 0,
+            "min-worker-port": 0,
+            "max-worker-port": 0,
+            "object-store-memory": 300_000_000,
+            "temp-dir": self.stack.enter_context(
+                tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            ),
+            "num-cpus": 1,
+            "num-gpus": gpus,
+        }
+        flags = [f"--{name}={value}" for name, value in settings.items()]
+        return self.start(
+            [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block", *flags], 1
+        )
 
-    def head(self, *flags):
-        ports = [
-            f"--port={self.port}",
-            f"--dashboard-port={self.dashboard.split(':')[-1]}",
-            f"--metrics-export-port={self.metrics}",
-        ]
-        process = self.start("--head", *ports, *flags)
-        self.await_nodes(1)
+    def node(self, gpus=0, prefix=()):
+        return self.start([*prefix, sys.executable, "-c", SECOND_NODE, self.port, gpus], 2)
+
+    def start(self, command, nodes):
+        process = self.stack.enter_context(running(command, env=self.environment))
+        wait_for(lambda: process.poll() is not None or self.live_nodes() == nodes)
+        assert process.poll() is None
         return process
 
-    def node(self, *flags, prefix=()):
-        process = self.start(f"--address=127.0.0.1:{self.port}", *flags, prefix=prefix)
-        self.await_nodes(2)
-        return process
-
-    def await_nodes(self, count):
-        def alive():
-            nodes = (
-                (self.get("/api/v0/nodes") or {})
-                .get("data", {})
-                .get("result", {})
-                .get("result", [])
-            )
-            return sum(node["state"] == "ALIVE" for node in nodes) == count
-
-        wait_for(alive)
+    def live_nodes(self):
+        reply = self.get("/api/v0/nodes")
+        return reply and sum(node["state"] == "ALIVE" for node in reply["data"]["result"]["result"])
 
     def get(self, path, base=None):
         request = urllib.request.Request(
@@ -157,7 +159,7 @@ def test_pretrain_finetune_and_screen_survive_losing_a_worker_and_a_node(
     )
     with ExitStack() as stack:
         cluster = Cluster(stack, SSLVNET_DB=postgres)
-        nodes = [cluster.head("--num-cpus=1"), cluster.node("--num-cpus=1")]
+        nodes = [cluster.head(), cluster.node()]
         ask = start_prometheus(cluster, tmp_path)
         training = {"preset": "tiny", "workers": 2}
 
@@ -251,8 +253,8 @@ def test_each_gpu_gets_one_actor_and_one_worker_and_unseen_paths_are_refused(tmp
         "mount namespaces",
     )
     with ExitStack() as stack:
-        cluster, shape = Cluster(stack), ("--num-cpus=1", "--num-gpus=1")
-        nodes = [cluster.head(*shape), cluster.node(*shape, prefix=masked)]
+        cluster = Cluster(stack)
+        nodes = [cluster.head(gpus=1), cluster.node(gpus=1, prefix=masked)]
 
         def one_each(name):
             return [len(named(node, name)) for node in nodes] == [1, 1]

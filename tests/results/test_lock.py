@@ -17,7 +17,8 @@ from sslvnet.results import lock, record, run, writer
 lock.LEASE_SECONDS = 2
 out = record.Record(sys.argv[1])
 with lock.exclusive(out) as hold:
-    writing = writer.Writer(out, lock.Hold() if sys.argv[2] == "past its check" else hold, run.Run(archive="", model_id=""), sys.argv[3])
+    hold = lock.Hold() if sys.argv[2] == "past its check" else hold
+    writing = writer.Writer(out, hold, run.Run(archive="", model_id=""), sys.argv[3])
     print("holding", flush=True)
     input()
     try:
