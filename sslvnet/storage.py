@@ -14,7 +14,15 @@ from fsspec.core import split_protocol
 
 from sslvnet.errors import UserError
 
-_S3_CLIENT = {"retries": {"mode": "standard", "max_attempts": 3}, "max_pool_connections": 64}
+_S3_OPTIONS = {
+    "config_kwargs": {
+        "retries": {"mode": "standard", "max_attempts": 3},
+        "max_pool_connections": 64,
+    },
+    "use_listings_cache": False,
+    # With more, s3fs asks for each object's size before reading it.
+    "max_concurrency": 1,
+}
 
 
 def is_local(location: str) -> bool:
@@ -53,9 +61,8 @@ def filesystem(location: str) -> Any:
 
 @cache
 def _filesystem(protocol: str) -> Any:
-    options = {"config_kwargs": _S3_CLIENT, "use_listings_cache": False} if protocol == "s3" else {}
     try:
-        return fsspec.filesystem(protocol, **options)
+        return fsspec.filesystem(protocol, **(_S3_OPTIONS if protocol == "s3" else {}))
     except (ValueError, ImportError) as error:
         raise UserError(f"Cannot open {protocol}:// locations: {error}") from error
 

@@ -114,7 +114,10 @@ def test_the_docs_queries_return_rows(tmp_path, db, monkeypatch):
 def test_every_reason_is_explained_and_every_link_leads_somewhere():
     source = "".join(path.read_text() for path in (ROOT / "sslvnet").rglob("*.py"))
     raised = set(
-        re.findall(r"(?:failed|skipped)\(\"(\w+)\"|\"(?:review|deferred)\", \"(\w+)\"\)", source)
+        re.findall(
+            r"(?:failed|skipped)\(\"(\w+)\"|(?:return |\()\"(?:review|deferred)\", \"(\w+)\"",
+            source,
+        )
     )
     assert {"".join(names) for names in raised} <= set(REASONS)
     assert [

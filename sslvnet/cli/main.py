@@ -1,5 +1,6 @@
 """Run a command, and turn its outcome into an exit code."""
 
+import io
 import logging
 import os
 import sys
@@ -19,6 +20,8 @@ CLEAN, FAILED, BAD_INPUT, ATTENTION, BUSY, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     warnings.filterwarnings("ignore", category=FutureWarning)
     try:

@@ -24,8 +24,8 @@ from sslvnet.screening.decoder import Decoder
 @dataclass(frozen=True)
 class Setup:
     bundle: Bundle
-    weights: bytes
-    """A pickled object reference, which Ray pins for restarts and sends to each node once."""
+    weights: "ray.ObjectRef[bytes]"
+    """The object store sends it to each node once."""
     out: str
     decode_seconds: float
     shared_paths: tuple[str, ...]
@@ -92,7 +92,7 @@ class ScoreRetinas:
         self.setup = setup
         on_gpu = ray.get_gpu_ids() and torch.cuda.is_available()
         self.predictor = Predictor(
-            setup.bundle, ray.get(pickle.loads(setup.weights)), device="cuda" if on_gpu else "cpu"
+            setup.bundle, ray.get(setup.weights), device="cuda" if on_gpu else "cpu"
         )
 
     def __call__(self, block: pa.Table) -> pa.Table:

@@ -32,7 +32,7 @@ def screen_files(
     """
     resources.require_visible_everywhere(shared)
     brief = replace(bundle, seen=[], training={})
-    weights = ray.cloudpickle.dumps(ray.put(bundle.read_weights()))
+    weights = ray.put(bundle.read_weights())
     setup = actors.Setup(brief, weights, out, decode_seconds, shared[:1])
     pending = {item.uri: item for item in work}
     fruitless = 0

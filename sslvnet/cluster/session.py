@@ -57,7 +57,11 @@ def private_home() -> Iterator[str]:
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
     os.environ.update(QUIET | (LOOPBACK if address is None or is_loopback(address) else {}))
+    # Ray Data's own actors make Ray's core print a harmless error on every run.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address is None:
+        # At Ray's low default priority, any other busy process starves the workers.
+        os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
         os.environ.setdefault("RAY_AUTH_MODE", "token")
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     import ray

@@ -88,7 +88,7 @@ def _places(location: str, headings: list[str], names: dict[str, str]) -> dict[s
 
 
 def _cell(cells: Sequence[str], place: int) -> str:
-    return cells[place].strip() if place < len(cells) else ""
+    return cells[place].replace("\xa0", " ").replace("\0", "").strip() if place < len(cells) else ""
 
 
 def _simplify(heading: str) -> str:

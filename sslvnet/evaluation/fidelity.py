@@ -23,17 +23,18 @@ def compare(
     """How logits from a fast path differ from the reference's."""
     pair = [triage.probabilities(point, logits) for logits in (reference, fast)]
     areas = [headline(targets, np.nan_to_num(p), 0.5)["macro_auc"] for p in pair]
-    same = np.equal(*(triage.label_calls(point.thresholds, p) for p in pair))[
-        :, point.learned
-    ].mean()
+    same = np.equal(*(triage.label_calls(point.thresholds, p) for p in pair))[:, point.learned]
+    # New images must keep the limit too, so allow for one standard error more flips.
+    flips = (~same).sum()
+    steady = flips + np.sqrt(flips) <= (1 - SAME_CALLS) * same.size
     change = np.abs(pair[0] - pair[1])[:, point.learned].mean()
     drift = abs(areas[0] - areas[1])
     return {
         "images": len(targets),
         "mean_change": float(change),
         "auc_change": drift,
-        "same_calls": float(same),
-        "holds": bool(change <= MEAN_CHANGE and drift <= AUC_CHANGE and same >= SAME_CALLS),
+        "same_calls": float(same.mean()),
+        "holds": bool(change <= MEAN_CHANGE and drift <= AUC_CHANGE and steady),
     }
 
 

@@ -7,7 +7,9 @@ import simplejpeg
 _HEAT = np.arange(256, dtype=np.uint8)
 _OPACITY = 0.55 * np.clip((_HEAT / 255 - 0.15) / 0.45, 0, 1)[:, None]
 # Blue to yellow, which stands out from a red retina and reads without colour vision.
-_TINT = (cv2.applyColorMap(_HEAT, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1] * _OPACITY).astype(np.uint8)
+_TINT = (cv2.applyColorMap(_HEAT[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1] * _OPACITY).astype(
+    np.uint8
+)
 _KEPT = (255 * (1 - _OPACITY)).astype(np.uint8).repeat(3, axis=1)
 
 

@@ -5,7 +5,7 @@ REASONS = {
     "contradiction": "The model found no disease, yet does not call the eye normal",
     "low_quality": "The photograph is too poor to clear the eye",
     "partial_model": "The model has not learned every disease",
-    "eye_missing": "There is no readable photograph of each eye",
+    "eye_missing": "One eye has no photograph, or the eyes are not known",
     "duplicate_image": "The same photograph is filed under another patient",
     "not_fundus": "This is not a colour fundus photograph",
     "too_dark": "The photograph is too dark",

@@ -84,6 +84,8 @@ class Identities:
             path = self._below_archive(image.replace("\\", "/").removeprefix("./"))
             if manifest.setdefault(path, identity) != identity:
                 raise row.error(f"{image} is listed earlier with other details.")
+        if not manifest:
+            raise UserError(f"{location} has no rows.")
         return manifest
 
 

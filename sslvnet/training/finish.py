@@ -55,7 +55,7 @@ def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle,
         operating_point=fit_operating_point(
             bundle.operating_point, outputs.logits, outputs.samples, targets, refit
         ),
-        novelty_limit=max(_NOVELTY_LIMIT, strangeness.quantile(0.99).item()),
+        novelty_limit=max(_NOVELTY_LIMIT, strangeness.quantile(0.975).item()),
     )
     return replace(
         bundle, fidelity=measure_modes(bundle, weights, images, outputs.logits, targets)

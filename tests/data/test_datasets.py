@@ -39,6 +39,7 @@ def assert_is_clean(dataset):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("007", "\xa0007\0"),
         "Clinic labels, 2026\n\n" + CLEAN.replace("\n", "\n,,,\n"),
         CLEAN.replace("image,patient_id,glaucoma,amd", " Image ,Patient ID,GLAUCOMA,AMD"),
         CLEAN.replace(",1", ",Yes").replace(",0,", ",FALSE,").replace(",\n", ",N/A\n"),

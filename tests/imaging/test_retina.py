@@ -64,5 +64,7 @@ def test_each_fault_is_named(fault, spoil):
 def test_an_overlay_changes_only_the_hot_part():
     heat, pixels = np.zeros((7, 7), np.float32), ALONE.astype(np.uint8)
     heat[2, 2] = 1
-    changed = (overlay(pixels, heat) != pixels).any(axis=2)
+    drawn = overlay(pixels, heat)
+    changed = (drawn != pixels).any(axis=2)
+    assert drawn[80, 80, 1] > pixels[80, 80, 1] + 50, "the hottest point is yellow"
     assert changed[80, 80] and not changed[140:].any()
