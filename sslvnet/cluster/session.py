@@ -71,10 +71,26 @@ def connected(address: str | None) -> Iterator[None]:
         return
     with private_home() as home:
         try:
-            _join(address) if address else _start(home)
+            with _silenced():
+                _join(address) if address else _start(home)
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Ray's core writes to the file descriptors themselves as it starts. Its failures are raised."""
+    kept = {number: os.dup(number) for number in (1, 2)}
+    try:
+        with open(os.devnull, "w") as nowhere:
+            for number in kept:
+                os.dup2(nowhere.fileno(), number)
+        yield
+    finally:
+        for number, copy in kept.items():
+            os.dup2(copy, number)
+            os.close(copy)
 
 
 def _join(address: str) -> None:

@@ -13,6 +13,8 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table) -> None:
+    # Binding a None is slow in sqlite3, and most overlay columns are null throughout.
+    rows = rows.select([name for name in rows.column_names if rows[name].null_count < len(rows)])
     names = ", ".join(f'"{name}"' for name in rows.column_names)
     if connection.dialect.name == "sqlite":
         statement = (

@@ -180,7 +180,8 @@ def _set_up_sqlite(driver: Any, _: Any) -> None:
     # Transactions start only at `begin_writing`. WAL lets people read while a run writes.
     driver.isolation_level = None
     driver.executescript(
-        "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-262144"
+        "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-262144;"
+        "PRAGMA wal_autocheckpoint=65536"
     )
 
 

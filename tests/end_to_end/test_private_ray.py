@@ -52,6 +52,13 @@ def faulty(tmp_path):
     return os.environ | {"PYTHONPATH": str(tmp_path / "site")}
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def parts(out):
     return len(Record(str(out)).results.numbers())
 
@@ -139,12 +146,14 @@ def test_twenty_kills_leave_the_results_of_an_undisturbed_run(tmp_path, tiny, fa
             time.sleep(moments.uniform(0, 0.08 if attempt % 2 else 4))
             everyone = helpers.family(driver)
             assert driver.poll() is None
-            kill(everyone[:1] if attempt == 1 else everyone)
             if attempt == 1:
-                alive = psutil.wait_procs(everyone, 60)[1]
-                assert [
-                    process for process in alive if process.status() != psutil.STATUS_ZOMBIE
-                ] == []
+                # The driver alone: whatever could still write must end by itself.
+                workers = named(driver, "ScreenRetinas") + named(driver, "screening.decoder")
+                driver.kill()
+                assert workers and wait_for(
+                    lambda workers=workers: all(map(has_ended, workers)), 30
+                )
+            kill(everyone)
     assert summary(*arguments)["outcome"] == "clean"
 
     assert all(re.fullmatch(r"part-\d+\.parquet", name) for name in os.listdir(out / "results"))
