@@ -22,13 +22,13 @@ from sslvnet.model.weights import Tensors, pack
 from sslvnet.training.classifier import Examples
 
 _NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64
-_NOVELTY_LIMIT = 0.3
+_NOVELTY_LIMIT = 0.35
 
 
 def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle, bytes]:
     """Everything is fitted on the weights as stored, rounding included."""
     train, validation = examples.rows("train"), examples.rows("validation")
-    some = np.random.default_rng(0).permutation(train)[: min(_NOVELTY_IMAGES, len(validation) + 16)]
+    some = _balanced(train, examples.targets[train], min(_NOVELTY_IMAGES, len(validation) + 16))
 
     def images(rows: np.ndarray = validation) -> Iterator[np.ndarray]:
         return (examples.pixels[row] for row in rows)
@@ -60,6 +60,14 @@ def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle,
     return replace(
         bundle, fidelity=measure_modes(bundle, weights, images, outputs.logits, targets)
     ), weights
+
+
+def _balanced(rows: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
+    """A sample rich in rare labels, since grave disease looks least like an ordinary retina."""
+    present = targets == 1
+    weights = (present / np.maximum(present.sum(axis=0), 1)).max(axis=1) + 0.1 / len(rows)
+    rng = np.random.default_rng(0)
+    return rng.permutation(rng.choice(rows, min(count, len(rows)), False, weights / weights.sum()))
 
 
 def _fit_gate(predictor: Predictor, retinas: Iterator[np.ndarray], decoys: int) -> Tensors:
