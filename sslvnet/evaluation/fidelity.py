@@ -24,9 +24,9 @@ def compare(
     pair = [triage.probabilities(point, logits) for logits in (reference, fast)]
     areas = [headline(targets, np.nan_to_num(p), 0.5)["macro_auc"] for p in pair]
     same = np.equal(*(triage.label_calls(point.thresholds, p) for p in pair))[:, point.learned]
-    # New images must keep the limit too, so allow for one standard error more flips.
+    # New images must keep the limit too, so allow for three standard errors more flips.
     flips = (~same).sum()
-    steady = flips + np.sqrt(flips) <= (1 - SAME_CALLS) * same.size
+    steady = flips + 3 * np.sqrt(flips) <= (1 - SAME_CALLS) * same.size
     change = np.abs(pair[0] - pair[1])[:, point.learned].mean()
     drift = abs(areas[0] - areas[1])
     return {

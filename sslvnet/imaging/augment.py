@@ -19,6 +19,13 @@ def augment(
     return _move(cv2.copyTo(view, inside), rng, upright)
 
 
+def crisper(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The vivid detail of a high-resolution camera that sharpens its own pictures."""
+    gain = rng.uniform(0.5, 2.5)
+    smooth = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(1, 6))
+    return cv2.addWeighted(pixels, 1 + gain, smooth, -gain, 0)
+
+
 def _move(pixels: np.ndarray, rng: np.random.Generator, upright: bool) -> np.ndarray:
     side = pixels.shape[0]
     angle = np.radians(rng.uniform(-1, 1) * (10 if upright else 30))

@@ -67,6 +67,8 @@ class OpenVinoRuntime:
                 for step, hint in hints.items()
             ]
         self._pool, self._own = ThreadPoolExecutor(threads), threading.local()
+        # OpenVINO's binding sets itself up on first use, and deadlocks if two threads get there at once.
+        self(np.zeros((1, size, size, 3), np.uint8))
 
     def __call__(self, pixels: np.ndarray) -> Features:
         features = {}

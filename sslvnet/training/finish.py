@@ -10,7 +10,7 @@ import torch
 from sslvnet.evaluation.calibration import cases_per_label, fit_operating_point, uncalibrated
 from sslvnet.evaluation.fidelity import measure_modes
 from sslvnet.hardware import default_device
-from sslvnet.imaging.augment import augment
+from sslvnet.imaging.augment import augment, crisper
 from sslvnet.imaging.decoys import decoy
 from sslvnet.inference.int8 import int8_ranges
 from sslvnet.inference.novelty import fit_novelty, novelty
@@ -71,9 +71,14 @@ def _balanced(rows: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
 
 
 def _fit_gate(predictor: Predictor, retinas: Iterator[np.ndarray], decoys: int) -> Tensors:
-    """Every other retina is augmented, to stand in for other cameras."""
+    """Three retinas in four are altered, to stand in for other cameras."""
     rng, size = np.random.default_rng(0), predictor.bundle.architecture.image_size
-    real = (augment(pixels, rng) if n % 2 else pixels for n, pixels in enumerate(retinas))
+    real = (
+        augment(crisper(pixels, rng) if n % 4 > 1 else pixels, rng, strength=1.5)
+        if n % 4
+        else pixels
+        for n, pixels in enumerate(retinas)
+    )
     fake = (decoy(rng, size) for _ in range(decoys))
     return fit_novelty(
         *(torch.from_numpy(predictor.outputs(kind).embeddings) for kind in (real, fake))
