@@ -15,6 +15,9 @@ from sslvnet.model.bundle import Bundle, OperatingPoint
 
 MEAN_CHANGE, AUC_CHANGE, SAME_CALLS = 0.005, 0.003, 0.995
 _FEWEST_IMAGES = 100
+# At this rate, a thousand new images keep `SAME_CALLS` with two standard errors to spare.
+_EXPECTED_FLIPS = 0.0036
+_NUDGES = np.linspace(-0.5, 0.5, 41)
 
 
 def compare(
@@ -23,17 +26,23 @@ def compare(
     """How logits from a fast path differ from the reference's."""
     pair = [triage.probabilities(point, logits) for logits in (reference, fast)]
     areas = [headline(targets, np.nan_to_num(p), 0.5)["macro_auc"] for p in pair]
-    same = np.equal(*(triage.label_calls(point.thresholds, p) for p in pair))[:, point.learned]
-    # New images must keep the limit too, so allow for three standard errors more flips.
-    flips = (~same).sum()
-    steady = flips + 3 * np.sqrt(flips) <= (1 - SAME_CALLS) * same.size
+
+    def flips(nudge: float) -> float:
+        thresholds = triage.sigmoid(triage.logit(np.array(point.thresholds)) + nudge)
+        calls = [triage.label_calls(thresholds, p)[:, point.learned] for p in pair]
+        return float(np.not_equal(*calls).mean())
+
+    # Flips at the thresholds themselves are too few to count well; those nearby add evidence.
+    same, expected = 1 - flips(0), float(np.mean([flips(nudge) for nudge in _NUDGES]))
+    steady = same >= SAME_CALLS and expected <= _EXPECTED_FLIPS
     change = np.abs(pair[0] - pair[1])[:, point.learned].mean()
     drift = abs(areas[0] - areas[1])
     return {
         "images": len(targets),
         "mean_change": float(change),
         "auc_change": drift,
-        "same_calls": float(same.mean()),
+        "same_calls": same,
+        "expected_same_calls": 1 - expected,
         "holds": bool(change <= MEAN_CHANGE and drift <= AUC_CHANGE and steady),
     }
 

@@ -1,21 +1,25 @@
 """An 8-bit ViT that keeps its accuracy.
 
 A ViT's activations have a few channels, and a few tokens, far larger than the rest, which one
-scale per tensor rounds away. Here each channel is centred and evened out first, with the inverse
-folded into the weights. Each MLP's last layer, where tokens differ most, gets a scale per token.
+scale per tensor rounds away. Here each channel is centred and evened out, a Hadamard rotation
+spreads what peaks remain, and each token gets its own scale. The weights hold the inverse.
 The first block stays in floating point: it sees a retina's faint contrast, and is hurt most.
 """
 
 import copy
+import math
 from collections.abc import Iterable
 
 import torch
 import torch.nn.functional as F
+from scipy.linalg import hadamard
 from torch import Tensor, nn
 
 from sslvnet.model.backbones import Branch
 from sslvnet.model.network import SSLVNet
 from sslvnet.model.weights import Tensors
+
+_MIXED_CHANNELS = 64
 
 
 def _linear_layers(branch: Branch) -> dict[str, nn.Linear]:
@@ -57,14 +61,12 @@ def quantised(branch: Branch, ranges: Tensors) -> Branch:
     """A copy whose linear layers round as 8-bit ones do. OpenVINO runs them in 8 bits."""
     branch = copy.deepcopy(branch)
     for name, layer in _linear_layers(branch).items():
-        branch.body.blocks.set_submodule(
-            name, _Int8Linear(layer, ranges[name], name.endswith("fc2"))
-        )
+        branch.body.blocks.set_submodule(name, _Int8Linear(layer, ranges[name]))
     return branch
 
 
 class _Int8Linear(nn.Module):
-    def __init__(self, layer: nn.Linear, bounds: Tensor, per_token: bool) -> None:
+    def __init__(self, layer: nn.Linear, bounds: Tensor) -> None:
         super().__init__()
         mean, lowest, highest = bounds
         reach = torch.maximum(highest - mean, mean - lowest).clamp(min=1e-5)
@@ -72,8 +74,9 @@ class _Int8Linear(nn.Module):
         self.gain = (layer.weight.norm(dim=0) / reach).sqrt().clamp(min=1e-6)
         self.gain /= (reach * self.gain).max()
         self.offset = -mean * self.gain
-        self.per_token = per_token
-        self.weight = layer.weight / self.gain
+        self.group = math.gcd(layer.in_features, _MIXED_CHANNELS)
+        self.rotation = torch.tensor(hadamard(self.group)) / self.group**0.5
+        self.weight = self._mix(layer.weight / self.gain)
         self.steps = self.weight.abs().amax(dim=1).clamp(min=1e-12) / 127
         self.zeros = torch.zeros(len(self.steps), dtype=torch.int32)
         self.bias = F.linear(mean, layer.weight, layer.bias)
@@ -82,12 +85,12 @@ class _Int8Linear(nn.Module):
         weight = torch.fake_quantize_per_channel_affine(
             self.weight, self.steps, self.zeros, 0, -127, 127
         )
-        x = x * self.gain + self.offset
-        if not self.per_token:
-            return F.linear(_round(x), weight, self.bias)
+        x = self._mix(x * self.gain + self.offset)
         peak = x.abs().amax(dim=-1, keepdim=True) + 1e-6
-        return F.linear(_round(x * peak.reciprocal()), weight) * peak + self.bias
+        rounded = torch.fake_quantize_per_tensor_affine(
+            x * peak.reciprocal(), 1 / 127, 0, -128, 127
+        )
+        return F.linear(rounded, weight) * peak + self.bias
 
-
-def _round(x: Tensor) -> Tensor:
-    return torch.fake_quantize_per_tensor_affine(x, 1 / 127, 0, -128, 127)
+    def _mix(self, values: Tensor) -> Tensor:
+        return (values.reshape(-1, self.group) @ self.rotation).reshape(values.shape)

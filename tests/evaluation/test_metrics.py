@@ -98,3 +98,12 @@ def test_fidelity_fails_for_noisy_logits():
     logits, point = 8 * scores - 4.1, calibration.uncalibrated(np.ones(8, bool))
     assert compare(point, logits, logits + 1e-3, targets)["holds"]
     assert not compare(point, logits, logits + rng.normal(0, 0.1, logits.shape), targets)["holds"]
+
+
+def test_fidelity_is_not_passed_by_luck_at_the_thresholds():
+    targets, _, rng = sample(5, 500)
+    logits = rng.choice((-1, 1), targets.shape) * rng.uniform(0.1, 1.1, targets.shape)
+    noisy = logits + rng.uniform(-0.03, 0.03, logits.shape)
+    found = compare(calibration.uncalibrated(np.ones(8, bool)), logits, noisy, targets)
+    assert found["same_calls"] == 1 and found["mean_change"] < 0.005
+    assert found["expected_same_calls"] < 0.996 and not found["holds"]
