@@ -5,9 +5,12 @@ import asyncio
 import io
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 import uuid
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,7 +24,13 @@ from sslvnet import load_model, storage
 from sslvnet.evaluation.bootstrap import with_intervals
 from sslvnet.imaging.quality import measure
 from sslvnet.imaging.retina import load_retina
+from sslvnet.labels import LABELS
+from sslvnet.model.architecture import ARCHITECTURES
+from sslvnet.model.network import SSLVNet
 from sslvnet.results.lock import s3_client
+from sslvnet.training.classifier import Classifier, Examples
+from sslvnet.training.recipe import RECIPES
+from sslvnet.training.run_folder import RunFolder
 from sslvnet.training.untrained import init_model
 from tests.forms import dicom
 
@@ -47,7 +56,7 @@ def start_up(work: Path, source: Path | None, scratch: str) -> None:
 
 
 def formats(work: Path, source: Path | None, scratch: str) -> None:
-    """From bytes to the model's input and the quality measures, beside the codec alone."""
+    """From bytes to the model's input and the quality measures, beside the codec, and it plus one resize."""
     cv2.setNumThreads(1)
     original = photographs(source)[0]
     for megapixels in (2, 20):
@@ -65,11 +74,18 @@ def formats(work: Path, source: Path | None, scratch: str) -> None:
             codec = codecs.get(
                 suffix, lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
             )
-            calls = (lambda data: measure(load_retina(data, "", 448)), codec)
-            ours, bare = (
-                min(seconds(lambda c=call, d=data: c(d)) for _ in range(3)) for call in calls
-            )
-            show(f"{suffix}, {megapixels} MP", ms=1000 * ours, codec_ms=1000 * bare)
+            calls = {
+                "ms": lambda data: measure(load_retina(data, "", 448)),
+                "codec_ms": codec,
+                "codec_and_resize_ms": lambda data, codec=codec: cv2.resize(
+                    codec(data), (448, 448), interpolation=cv2.INTER_AREA
+                ),
+            }
+            times = {
+                name: 1000 * min(seconds(partial(call, data)) for _ in range(5))
+                for name, call in calls.items()
+            }
+            show(f"{suffix}, {megapixels} MP", **times)
 
 
 def python(work: Path, source: Path | None, scratch: str) -> None:
@@ -85,6 +101,45 @@ def python(work: Path, source: Path | None, scratch: str) -> None:
         scores, truth = np.random.default_rng(0).random((2, images, 8))
         arrays = (truth < 0.2) * 1.0, scores, scores > 0.5, np.arange(images) // 2
         show(f"bootstrap, {images} images", seconds=seconds(lambda a=arrays: with_intervals(*a)))
+
+
+def evaluation(work: Path, source: Path | None, scratch: str) -> None:
+    """The whole command, with made-up labels, beside a script that only predicts."""
+    paths, rng = distinct_archive(work / "archive", 896, source), np.random.default_rng(0)
+    script = "import sslvnet, sys; sslvnet.load_model().predict(sys.argv[1:])"
+    for count in (56, 896):
+        rows = [
+            f"{path.resolve()},{number // 2},{','.join(map(str, rng.binomial(1, 0.2, 8)))}"
+            for number, path in enumerate(paths[:count])
+        ]
+        table = Path(scratch, f"{count}.csv")
+        table.write_text("\n".join([f"image,patient_id,{','.join(LABELS)}", *rows]))
+        commands = {
+            "seconds": [*SSLVNET, "evaluate", table, "--out", f"{scratch}/{count}"],
+            "predict_seconds": [sys.executable, "-c", script, *paths[:count]],
+        }
+        run = partial(subprocess.run, check=True, capture_output=True)
+        times = {name: seconds(partial(run, command)) for name, command in commands.items()}
+        show(f"evaluate, {count} images", **times)
+
+
+def epoch(work: Path, source: Path | None, scratch: str) -> None:
+    """An epoch of `small` with its checkpoint, beside forward and backward passes on one batch."""
+    paths = distinct_archive(work / "archive", 224, source)
+    pixels = np.array([load_retina(path.read_bytes(), "", 448).pixels for path in paths])
+    targets = np.eye(8, dtype=np.float32)[np.arange(len(paths)) % 3]
+    trainer = Classifier(
+        SSLVNet(ARCHITECTURES["small"]),
+        replace(RECIPES["small"], epochs=1),
+        Examples(pixels, targets, np.full(len(paths), "train")),
+    ).trainer
+    batch = next(trainer.batches())
+    trainer.backward(batch)
+    show(
+        "a training epoch",
+        per_second=len(paths) / seconds(lambda: trainer.fit(RunFolder(f"{scratch}/run"))),
+        passes_per_second=trainer.batch_size / seconds(lambda: trainer.backward(batch)),
+    )
 
 
 def memory(work: Path, source: Path | None, scratch: str) -> None:
@@ -140,7 +195,9 @@ def _delaying_proxy(port: int) -> str:
 
 
 def main() -> None:
-    measurements = {each.__name__: each for each in (start_up, formats, python, memory, s3)}
+    measurements = {
+        each.__name__: each for each in (start_up, formats, python, evaluation, epoch, memory, s3)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--source", type=Path)

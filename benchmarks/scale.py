@@ -15,15 +15,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import xlsxwriter
 
 from benchmarks.harness import SSLVNET, run_command, seconds, show
 from sslvnet.labels import LABELS
 from sslvnet.listing import list_files
 from sslvnet.model.bundle import read_bundle
 from sslvnet.report.page import write_report
+from sslvnet.results.database import Database
 from sslvnet.results.export import export
 from sslvnet.results.lock import exclusive
-from sslvnet.results.queries import Filters
+from sslvnet.results.queries import Filters, select
 from sslvnet.results.record import Record
 from sslvnet.results.run import Run
 from sslvnet.results.writer import Writer
@@ -73,6 +78,24 @@ def parts(archive: Path, run: Run) -> Iterator[list[dict[str, Any]]]:
             yield rows
             rows = []
     yield rows
+
+
+def bare_export(database: Database, filters: Filters, suffix: str, out: str) -> None:
+    """The driver's rows straight into the writing library, with no care for types or formulas."""
+    query = select("results", filters).compile(
+        database.engine, compile_kwargs={"literal_binds": True}
+    )
+    with closing(database.engine.raw_connection()) as connection:
+        rows = connection.cursor().execute(str(query)).fetchall()
+    if suffix == "xlsx":
+        options = {"constant_memory": True, "remove_timezone": True}
+        with xlsxwriter.Workbook(f"{out}/bare.xlsx", options) as book:
+            sheet = book.add_worksheet()
+            for line, row in enumerate(rows):
+                sheet.write_row(line, 0, row)
+        return
+    table = pa.table({str(n): column for n, column in enumerate(zip(*rows, strict=True))})
+    (pyarrow.csv.write_csv if suffix == "csv" else pq.write_table)(table, f"{out}/bare.{suffix}")
 
 
 def main() -> None:
@@ -128,7 +151,12 @@ def main() -> None:
                     writer.database, "results", f, f"{out}/export.{s}"
                 )
             )
-            show(f"export {suffix}", rows_per_second=round(filters.limit / took))
+            bare = seconds(lambda f=filters, s=suffix: bare_export(writer.database, f, s, out))
+            show(
+                f"export {suffix}",
+                rows_per_second=round(filters.limit / took),
+                bare_libraries=round(filters.limit / bare),
+            )
         writer.database.engine.dispose()
 
 

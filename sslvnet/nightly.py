@@ -54,6 +54,7 @@ class _Night:
         self.bundle: Bundle = read_bundle(job.model)
         self.identities = Identities(self.archive, job.manifest, job.pattern)
         self.run = Run(archive=self.archive, model_id=self.bundle.model_id)
+        self.pace = Pace()
         self.stopped_by: str | None = None
         self.publish: Callable[[Run], None] = lambda run: None
 
@@ -140,7 +141,6 @@ class _Night:
         """Commit rows as they come, and whatever has come when the run ends early."""
         waiting: list[Row] = []
         committed = time.monotonic()
-        pace = Pace()
         interval = 0.2 if sys.stderr.isatty() else 10
         with tqdm(
             total=total, desc="Screening", unit=" files", mininterval=interval, smoothing=0.1
@@ -151,8 +151,7 @@ class _Night:
                     bar.update(len(rows))
                     moment = time.monotonic()
                     if rows:
-                        pace.add(len(rows))
-                        self.run.images_per_second = round(pace.rate(), 2)
+                        self.pace.add(len(rows))
                     if self.stopped_by or moment >= self.stop_at:
                         break
                     if waiting and moment - committed >= self.job.commit_seconds:
@@ -178,6 +177,7 @@ class _Night:
         for row in rows:
             run.count(row["status"], row.get("decision"))
         run.rows_added += len(news)
+        run.images_per_second = round(self.pace.rate(), 2)
         writer.save_run()
         writer.follow()
         self.publish(run)

@@ -1,12 +1,12 @@
 """Choose the fastest arithmetic that both the processor and the bundle can hold."""
 
-import platform
 from typing import Protocol
 
 import numpy as np
 import torch
 
 from sslvnet.errors import UserError
+from sslvnet.hardware import native_precisions
 from sslvnet.inference.torch_runtime import TorchRuntime
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.head import Features
@@ -26,17 +26,6 @@ class Runtime(Protocol):
     device: torch.device
 
     def __call__(self, pixels: np.ndarray) -> Features: ...
-
-
-def native_precisions() -> set[str]:
-    """What this processor computes natively and without saturation."""
-    native = {"fp32"}
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        if torch.cpu._is_avx512_bf16_supported():
-            native.add("bf16")
-        if torch.cpu._is_vnni_supported():
-            native.add("int8")
-    return native
 
 
 def native_cpu_modes() -> list[str]:

@@ -66,7 +66,7 @@ class Predictor:
             network, self.mode, section(tensors, "int8"), key, place, self.threads
         )
         self.head = network.head
-        self.reference = section(tensors, "novelty")
+        self.gate_line = section(tensors, "novelty")
 
     def predict(self, paths: Location | Iterable[Location]) -> list[Prediction]:
         """One prediction a path, in order. A file that cannot be scored gets a status and a reason."""
@@ -136,7 +136,7 @@ class Predictor:
         strangeness = np.zeros(len(measures))
         if limit is not None:
             strangeness = (
-                novelty(self.reference, torch.from_numpy(outputs.embeddings)).numpy() / limit
+                novelty(self.gate_line, torch.from_numpy(outputs.embeddings)).numpy() / limit
             )
         predictions = []
         for i, image in enumerate(measures):

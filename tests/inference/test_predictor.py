@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import cv2
@@ -137,3 +139,16 @@ def test_every_form_scores_like_the_clean_file(bundled, tmp_path):
     assert {
         n: d for n, d in zip(forms, np.abs(scores - scores[0]).max(axis=1), strict=True) if d > 0.1
     } == {}
+
+
+def test_a_new_process_can_score_on_many_threads_at_once(tiny):
+    """OpenVINO's binding deadlocks if its first use is by two threads."""
+    script = f"""
+import numpy as np
+from sslvnet.inference.predictor import Predictor
+from sslvnet.model.bundle import read_bundle
+model = Predictor(read_bundle({tiny!r}), device="cpu", threads=8)
+print(len(model.outputs(np.zeros((8, 224, 224, 3), np.uint8)).logits))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.stdout.split() == [b"8"]
