@@ -4,3 +4,4 @@ job: finetune
 dataset: data/odir
 out: runs/bundled
 preset: small
+workers: 2

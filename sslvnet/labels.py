@@ -13,5 +13,6 @@ LABELS = (
 DISEASES = LABELS[1:]
 ODIR_CODES = tuple("NDGCAHMO")
 NORMAL = LABELS.index("normal")
+RETINOPATHY = LABELS.index("diabetic_retinopathy")
 
 TITLES = {label: label.replace("_", " ").capitalize() for label in LABELS} | {"amd": "AMD"}

@@ -22,6 +22,8 @@ class Architecture:
     """Keep only this many of the ViT's blocks."""
     local_contrast: bool = False
     """Even out exposure and amplify detail before the CNN."""
+    spot_counter: bool = False
+    """Count red spots on the CNN's map, and add the count to every vote."""
     width: int = 192
     heads: int = 4
     dropout: float = 0.2
@@ -52,6 +54,7 @@ ARCHITECTURES: dict[Preset, Architecture] = {
         vit_size=196,
         vit_depth=6,
         local_contrast=True,
+        spot_counter=True,
         width=128,
     ),
     "tiny": Architecture(

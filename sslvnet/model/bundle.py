@@ -13,7 +13,7 @@ from sslvnet.errors import UserError
 from sslvnet.labels import LABELS
 from sslvnet.model.architecture import Architecture
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BUNDLED = str(Path(__file__).with_name("bundled"))
 _DESCRIPTION, _WEIGHTS = "bundle.json", "model.safetensors"
 
@@ -58,11 +58,12 @@ class Bundle:
     @cached_property
     def model_id(self) -> str:
         """The hash of what decides a result: the weights, the network and the operating point."""
-        decisive = (self.weights_sha256, asdict(self.architecture), asdict(self.operating_point))
-        text = json.dumps([*decisive, self.novelty_limit], sort_keys=True)
-        return ("" if self.trained else "untrained-") + hashlib.sha256(text.encode()).hexdigest()[
-            :16
-        ]
+        shape = asdict(self.architecture)
+        # The weights already tell this, and bundles of format 1 keep their ids without it.
+        del shape["spot_counter"]
+        decisive = [self.weights_sha256, shape, asdict(self.operating_point), self.novelty_limit]
+        digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]
+        return digest if self.trained else f"untrained-{digest}"
 
     def read_weights(self) -> bytes:
         try:
@@ -99,7 +100,7 @@ def read_bundle(location: str | os.PathLike[str] | None = None) -> Bundle:
         raise UserError(f"{given} is not a model bundle: it has no {_DESCRIPTION}.")
     try:
         fields = json.loads(storage.read(storage.join(folder, _DESCRIPTION)))
-        if (version := fields.pop("format_version")) != FORMAT_VERSION:
+        if (version := fields.pop("format_version")) > FORMAT_VERSION:
             raise UserError(f"{folder} has bundle format {version}. Upgrade sslvnet to read it.")
         for derived in ("model_id", "labels", "preprocessing"):
             del fields[derived]

@@ -11,6 +11,7 @@ from sslvnet.labels import LABELS
 from sslvnet.model.architecture import GRID, MC_SAMPLES, Architecture
 from sslvnet.model.backbones import to_grid
 from sslvnet.model.lesion_graph import LesionGraph
+from sslvnet.model.spot_counter import SpotCounter
 
 Features = dict[str, Tensor]
 """Each backbone's (B, C, h, w) map, by branch name."""
@@ -20,7 +21,7 @@ class Fused(NamedTuple):
     """The last state before any dropout."""
 
     summaries: dict[str, Tensor]
-    """(B, C) for each backbone, and for the graph."""
+    """(B, C) for each backbone, the graph and the spot counter."""
     tokens: Tensor | None
     """(B, N, W): the second transformer stage's input."""
 
@@ -39,7 +40,9 @@ class Head(nn.Module):
         width, heads = architecture.width, architecture.heads
         self.dropout = architecture.dropout
         self.gated = next(iter(channels))
-        self.attention = self.graph = self.stages = None
+        self.attention = self.graph = self.stages = self.spots = None
+        if architecture.spot_counter and "cnn" in channels:
+            self.spots = SpotCounter(channels["cnn"])
         if architecture.lesion_attention:
             self.attention = nn.Sequential(
                 nn.Linear(channels[self.gated], 32), nn.GELU(), nn.Linear(32, 1), nn.Sigmoid()
@@ -64,11 +67,14 @@ class Head(nn.Module):
     def forward(self, features: Features, keep: Tensor | None = None) -> Tensor:
         return self.vote(self.fuse(features), keep).mean(dim=1)
 
-    def fuse(self, features: Features) -> Fused:
+    def fuse(self, features: Features, *, detach: bool = False) -> Fused:
+        """With `detach`, the graph and the transformer send no gradient to the backbones."""
         maps = {
             name: features[name].permute(0, 2, 3, 1) for name in self.outputs if name in features
         }
         summaries = {name: cells.mean(dim=(1, 2)) for name, cells in maps.items()}
+        if self.spots is not None:
+            summaries["spots"] = self.spots(features["cnn"])
         if self.attention is None:
             attention = maps[self.gated].norm(dim=-1, keepdim=True)
             attention = attention / (attention.amax(dim=(1, 2), keepdim=True) + 1e-6)
@@ -80,6 +86,8 @@ class Head(nn.Module):
         if self.graph is None and self.stages is None:
             return Fused(summaries, None)
 
+        if detach:
+            maps, attention = {n: cells.detach() for n, cells in maps.items()}, attention.detach()
         projected = [self.project[name](_cells(cells)) for name, cells in maps.items()]
         tokens = torch.cat(projected, dim=-1) + self.position
         if self.stages is not None:
@@ -102,7 +110,7 @@ class Head(nn.Module):
             tokens = (fused.tokens.transpose(0, 1) * scales["tokens"]).transpose(0, 1)
             summaries["transformer"] = self.norm(self.stages[1](tokens)).mean(dim=1)
         votes = [output(summaries[name] * scales[name]) for name, output in self.outputs.items()]
-        return torch.stack(votes, dim=1).float()
+        return torch.stack([vote.float() + summaries.get("spots", 0) for vote in votes], dim=1)
 
 
 def _cells(grid: Tensor) -> Tensor:

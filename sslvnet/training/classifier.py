@@ -13,6 +13,7 @@ from sslvnet.model.network import SSLVNet
 from sslvnet.training import workers
 from sslvnet.training.inputs import cached_features
 from sslvnet.training.loop import Progress, Trainer
+from sslvnet.training.painting import painted_sample
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder
 from sslvnet.training.self_supervised import ssl_sample
@@ -65,10 +66,13 @@ class Classifier:
             calm = self.recipe.strong_epochs
             strong = calm is None or len(self.trainer.progress.history) < calm
             sample["pixels"] = augment(sample["pixels"], rng, strength=1.0 if strong else 0.4)
+        sample["targets"] = self.examples.targets[index]
+        if self.head.spots is not None and "pixels" in sample:
+            sample |= painted_sample(sample["pixels"], sample["targets"], rng)
         if self.recipe.joint_weight:
             sample |= ssl_sample(self.examples.pixels[index], rng, self.recipe)
         keep = rng.random(self.head.mc_keep.shape[1]) >= self.head.dropout
-        return sample | {"targets": self.examples.targets[index], "keep": keep}
+        return sample | {"keep": keep}
 
     def _validate(self, objective: Supervised) -> dict[str, float]:
         rows = self.examples.rows("validation")

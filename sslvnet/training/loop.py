@@ -214,7 +214,8 @@ def _parameter_groups(objective: nn.Module, recipe: Recipe) -> list[dict[str, An
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, parameter in objective.named_parameters():
         if parameter.requires_grad:
-            rate = recipe.learning_rate * (recipe.vit_rate_scale if "backbones.vit" in name else 1)
+            scale = recipe.vit_rate_scale if "backbones.vit" in name else 1.0
+            rate = recipe.learning_rate * (scale if "backbones" in name else recipe.head_rate_scale)
             decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
             groups.setdefault((rate, decay), []).append(parameter)
     return [

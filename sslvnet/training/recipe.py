@@ -14,6 +14,7 @@ class Recipe:
     batch_size: int = option("Images a step, over all workers together.", 16, ge=2)
     learning_rate: float = option("AdamW's peak rate.", 1e-4, gt=0)
     vit_rate_scale: float = option("The ViT's rate, as a share of learning_rate.", 1.0, gt=0)
+    head_rate_scale: float = option("The same for the layers after the backbones.", 1.0, gt=0)
     weight_decay: float = option("AdamW's decay, on weight matrices.", 0.01, ge=0)
     schedule: Literal["constant", "cosine"] = option("Cosine has a short warm-up.", "constant")
     average_epochs: float = option("Average the weights over about this many epochs.", 0.0, ge=0)
@@ -27,7 +28,12 @@ class Recipe:
         "Then vary colour and noise less than half as much.", None, ge=0
     )
     class_weight_power: float = option("Weigh positives by (neg / pos) to this power.", 1.0, ge=0)
-    part_weight: float = option("Share of the loss on each part's own vote.", 0.0, ge=0, le=1)
+    part_weight: float = option(
+        "Share of the loss on each part's own vote. At 1, each backbone learns alone.",
+        0.0,
+        ge=0,
+        le=1,
+    )
     monitor: Literal["macro_f1", "macro_auc"] = option("Picks the epoch to keep.", "macro_f1")
     patience: int = option("Stop after this many epochs without a gain.", 5, ge=1)
     joint_weight: float = option("Weight of the SSL loss during fine-tuning (Eq. 11).", 0.0, ge=0)
@@ -52,16 +58,18 @@ RECIPES: dict[Preset, Recipe] = {
     "paper": Recipe(),
     "small": Recipe(
         epochs=14,
-        learning_rate=8e-4,
-        vit_rate_scale=0.1,
+        batch_size=32,
+        learning_rate=3.5e-4,
+        vit_rate_scale=0.15,
+        head_rate_scale=3.0,
         weight_decay=0.05,
         schedule="cosine",
         average_epochs=1.5,
         frozen_cnn_stages=2,
         frozen_vit_blocks=3,
-        strong_epochs=3,
+        strong_epochs=7,
         class_weight_power=0.5,
-        part_weight=0.5,
+        part_weight=1.0,
         monitor="macro_auc",
         patience=14,
         test_share=0.1,

@@ -60,7 +60,8 @@ def read_start(init: str | None, architecture: Architecture, held_out: Dataset) 
         bundle = read_bundle(run.location)
         start = Start(bundle.read_weights(), tuple(bundle.seen), whole=True)
         theirs = vars(bundle.architecture)
-        shared = tuple(theirs)
+        # A spot counter can be added to trained weights, or left off.
+        shared = tuple(name for name in theirs if name != "spot_counter")
     for name in shared:
         if theirs[name] != getattr(architecture, name):
             raise UserError(

@@ -10,9 +10,11 @@ from sslvnet.model.network import SSLVNet
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.self_supervised import SelfSupervised
 
+_SPOT_WEIGHT, _SPOTTED_CELL_WEIGHT = 2.0, 5.0
+
 
 def weighted_bce(logits: Tensor, targets: Tensor, positive_weight: Tensor) -> Tensor:
-    """The sum over images of each one's mean loss. Both are (B, 8); a NaN target adds nothing."""
+    """The sum over images of each one's mean loss. Both are (B, N); a NaN target adds nothing."""
     losses = F.binary_cross_entropy_with_logits(
         logits, targets.nan_to_num(), pos_weight=positive_weight, reduction="none"
     )
@@ -41,11 +43,17 @@ class Supervised(nn.Module):
 
     def forward(self, batch: dict[str, Tensor], size: int) -> dict[str, Tensor]:
         head, share = self.network.head, self.recipe.part_weight
-        votes = head.vote(head.fuse(self.features(batch)), batch["keep"])
+        features = self.features(batch)
+        votes = head.vote(head.fuse(features, detach=share == 1), batch["keep"])
         targets = batch["targets"]
         together = weighted_bce(votes.mean(dim=1), targets, self.positive_weight)
         apart = weighted_bce(votes, targets[:, None].expand_as(votes), self.positive_weight)
         losses = {"labels": ((1 - share) * together + share * apart / votes.shape[1]) / size}
+        if head.spots is not None and "spots" in batch:
+            guess = head.spots.cells(features["cnn"])
+            weight = guess.new_tensor(_SPOTTED_CELL_WEIGHT)
+            missed = weighted_bce(guess, batch["spots"].flatten(1), weight)
+            losses["spots"] = _SPOT_WEIGHT * missed / size
         if self.joint is not None:
             ssl = self.joint(batch, size)
             losses |= {name: self.recipe.joint_weight * loss for name, loss in ssl.items()}

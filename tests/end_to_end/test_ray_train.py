@@ -10,7 +10,7 @@ from tests.helpers import SSLVNET, running, summary, wait_for, write_dataset
 
 
 def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
-    """One step on one uneven global batch, with the labels' loss and all four SSL losses."""
+    """One step on one uneven global batch, with the labels', spots' and four SSL losses."""
     dataset, states = write_dataset(tmp_path / "data", 8), []
     recipe = [
         f"--recipe={setting}"
@@ -29,6 +29,7 @@ def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
             tmp_path / str(workers),
             "--preset=tiny",
             "--epochs=1",
+            "--architecture=spot_counter=true",
             "--workers",
             workers,
             *recipe,
@@ -40,7 +41,7 @@ def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
         {tag: value for tag, value, *_ in state["progress"]["scalars"] if "loss/" in tag}
         for state in states
     )
-    assert len(one) == 5 and two == pytest.approx(one, rel=1e-5)
+    assert len(one) == 6 and two == pytest.approx(one, rel=1e-5)
     # After one step, Adam's first moment is a tenth of the gradient.
     one, two = (
         torch.cat([s["exp_avg"].flatten() for s in state["optimiser"]["state"].values()])

@@ -3,11 +3,14 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from sslvnet import load_model
 from sslvnet.errors import UserError
+from sslvnet.inference.precision import REFERENCE
+from sslvnet.inference.predictor import Predictor
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.bundle import BUNDLED, read_bundle
 from sslvnet.model.network import SSLVNet
@@ -25,7 +28,7 @@ def test_the_paper_preset_has_the_papers_size():
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_parameter_of_every_variant_gets_a_gradient(name):
     torch.manual_seed(0)
-    network = SSLVNet(replace(ARCHITECTURES["tiny"], **VARIANTS[name][0]))
+    network = SSLVNet(replace(ARCHITECTURES["tiny"], spot_counter=True, **VARIANTS[name][0]))
     network(torch.randint(0, 256, (2, 224, 224, 3), dtype=torch.uint8)).square().sum().backward()
     assert [name for name, p in network.named_parameters() if p.grad is None] == []
 
@@ -75,3 +78,14 @@ def test_a_bundle_loads_from_s3(tiny, bucket):
     bundle = read_bundle(tiny)
     bundle.save(f"{bucket}/run/model", bundle.read_weights())
     assert load_model(f"{bucket}/run").bundle.model_id == bundle.model_id
+
+
+def test_a_bundle_of_format_1_keeps_its_id_and_its_answers():
+    """The files and the figures are from version 0.1.0."""
+    bundle = read_bundle(Path(__file__).with_name("format_1"))
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
+    logits = Predictor(bundle, device="cpu", mode=REFERENCE).outputs(pixels).logits[0]
+    assert bundle.model_id == "untrained-1f73a94d50c8bf73"
+    assert logits == pytest.approx(
+        [-0.2233, 0.0057, 0.0415, 0.1633, 0.1291, -0.3006, 0.0867, 0.0609], abs=2e-4
+    )

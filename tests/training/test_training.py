@@ -16,7 +16,10 @@ from sslvnet.errors import UserError
 from sslvnet.evaluation.evaluate import evaluate
 from sslvnet.evaluation.jobs import CalibrateJob, EvaluateJob
 from sslvnet.evaluation.recalibrate import calibrate
+from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.bundle import read_bundle
+from sslvnet.model.network import SSLVNet
+from sslvnet.model.weights import unpack
 from sslvnet.training.ablate import VARIANTS, ablate
 from sslvnet.training.finetune import finetune, plan_finetuning
 from sslvnet.training.jobs import AblateJob, FinetuneJob, PretrainJob
@@ -24,7 +27,8 @@ from sslvnet.training.loop import Trainer
 from sslvnet.training.pretrain import plan_pretraining, pretrain
 from sslvnet.training.recipe import RECIPES
 from sslvnet.training.self_supervised import nt_xent
-from sslvnet.training.supervised import weighted_bce
+from sslvnet.training.start import read_start
+from sslvnet.training.supervised import Supervised, weighted_bce
 from tests.helpers import write_dataset
 
 RECIPE = RECIPES["tiny"]
@@ -63,6 +67,29 @@ def test_an_unknown_label_has_no_gradient():
     logits = torch.zeros(1, 8, requires_grad=True)
     weighted_bce(logits, torch.tensor([[1, 0] + [torch.nan] * 6]), torch.full((8,), 3.0)).backward()
     assert (16 * logits.grad[0]).tolist() == [-3, 1] + [0] * 6
+
+
+@pytest.mark.parametrize(("part_weight", "alone"), [(1.0, True), (0.5, False)])
+def test_at_full_part_weight_each_backbone_learns_alone(part_weight, alone):
+    def vit_gradient(seed):
+        torch.manual_seed(0)
+        network, targets = SSLVNet(ARCHITECTURES["tiny"]), torch.eye(8)[:2]
+        pixels = torch.randint(0, 256, (2, 224, 224, 3), dtype=torch.uint8)
+        torch.manual_seed(seed)
+        network.head.outputs["transformer"].reset_parameters()
+        objective = Supervised(network, replace(RECIPE, part_weight=part_weight), targets.numpy())
+        objective({"pixels": pixels, "targets": targets, "keep": None}, 2)["labels"].backward()
+        return network.backbones["vit"].body.norm.weight.grad
+
+    assert torch.equal(vit_gradient(1), vit_gradient(2)) == alone
+
+
+def test_a_bundle_without_a_spot_counter_can_start_a_run_with_one(dataset, trained, tmp_path):
+    counting = replace(ARCHITECTURES["tiny"], spot_counter=True)
+    plan = plan_finetuning(job(dataset, tmp_path, architecture=counting))
+    start = read_start(str(trained), counting, plan.dataset.take(plan.split == "test"))
+    ours, theirs = start.network(counting, RECIPE).state_dict(), unpack(start.weights)
+    assert all(torch.equal(ours[name], theirs[name]) for name in ours if ".spots." not in name)
 
 
 def test_the_model_learns_and_is_evaluated_on_unseen_patients_only(dataset, trained, tmp_path):

@@ -1,0 +1,29 @@
+"""Counts microaneurysms and dot haemorrhages, which an average over the whole eye would drown."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sslvnet.labels import LABELS, NORMAL, RETINOPATHY
+
+_PRIOR = -4.0
+
+
+class SpotCounter(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.detect = nn.Linear(channels, 1)
+        nn.init.zeros_(self.detect.weight)
+        nn.init.constant_(self.detect.bias, _PRIOR)
+        meaning = torch.zeros(len(LABELS))
+        meaning[NORMAL], meaning[RETINOPATHY] = -0.5, 0.7
+        self.meaning = nn.Parameter(meaning)
+
+    def cells(self, features: Tensor) -> Tensor:
+        """(B, C, h, w) to (B, h * w) logits that a cell holds a spot."""
+        return self.detect(features.permute(0, 2, 3, 1)).flatten(1).float()
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(B, 8): what the count adds to each label's logit."""
+        count = F.softplus(self.cells(features)).sum(dim=1, keepdim=True)
+        return (0.3 + count).log() * self.meaning
