@@ -15,7 +15,9 @@ def decoy(rng: np.random.Generator, size: int) -> np.ndarray:
         warm = np.array([1, rng.uniform(0.35, 0.85), rng.uniform(0.1, 0.65)])
         palette = rng.uniform(40, 255, (6, 1)) * warm * rng.uniform(0.85, 1.15, (6, 3))
     layers = [_PATTERNS[i](rng, palette) for i in rng.integers(len(_PATTERNS), size=2)]
-    share = np.clip(0.5 + _noise(rng, 3.0) * rng.choice((0.3, 3, 30)), 0, 1)[..., None]
+    share = np.clip(rng.choice((0.5, 4)) + _noise(rng, 3.0) * rng.choice((0.3, 3, 30)), 0, 1)[
+        ..., None
+    ]
     picture = layers[0] * share + layers[1] * (1 - share)
     picture *= (1 + rng.uniform(0, 0.3) * _noise(rng, rng.uniform(1.5, 3.5)))[..., None]
     picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.3, 2.5))
@@ -86,4 +88,25 @@ def _panels(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
     return picture.astype(np.float32)
 
 
-_PATTERNS = (_clouds, _shapes, _shapes, _strokes, _panels)
+def _ball(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
+    """Fruit, lamps and planets: round, softly lit and mottled, as a retina is."""
+    centre, radius = _SIDE * rng.uniform(0.4, 0.6, (2, 1, 1)), _SIDE * rng.uniform(0.3, 0.55)
+    down, across = (np.indices((_SIDE, _SIDE)) - centre) / radius
+    height = np.sqrt(np.maximum(1 - down**2 - across**2, 0))
+    light = np.append(rng.normal(0, 0.6, 2), 1)
+    lit = (np.dstack([down, across, height]) @ light / np.linalg.norm(light)).clip(0)[..., None]
+    skin = palette[1] + rng.uniform(0, 0.6) * (_clouds(rng, palette) - palette[1])
+    skin *= (1 + rng.uniform(0, 0.12) * _noise(rng, rng.uniform(0.5, 1.3)))[..., None]
+    ball = skin * (0.3 + 0.8 * lit) + rng.uniform(0, 160) * lit ** rng.uniform(20, 200)
+    return np.where(height[..., None] > 0, ball, palette[0] * rng.random()).astype(np.float32)
+
+
+def _tiles(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
+    """Cloth, wallpaper and static."""
+    side = int(2 ** rng.uniform(2, 8.5))
+    tile = rng.choice(palette, (min(side, int(2 ** rng.uniform(1, 8))),) * 2).astype(np.float32)
+    repeats = _SIDE // side + 1
+    return np.tile(cv2.resize(tile, (side, side)), (repeats, repeats, 1))[:_SIDE, :_SIDE]
+
+
+_PATTERNS = (_clouds, _shapes, _shapes, _strokes, _panels, _ball, _ball, _tiles)

@@ -10,7 +10,7 @@ from torch import Tensor
 from sslvnet.model.head import Features
 from sslvnet.model.weights import Tensors
 
-_RIDGE = 0.3
+_RIDGE = 0.03
 
 
 def embed(features: Features) -> Tensor:
@@ -29,4 +29,5 @@ def fit_novelty(retinas: Tensor, decoys: Tensor) -> Tensors:
 
 
 def novelty(line: Tensors, embeddings: Tensor) -> Tensor:
-    return embeddings @ line["slope"] + line["offset"]
+    """A line covers as many of the last channels as it was fitted on."""
+    return embeddings[:, -len(line["slope"]) :] @ line["slope"] + line["offset"]

@@ -22,7 +22,7 @@ from sslvnet.model.weights import Tensors, pack
 from sslvnet.training.classifier import Examples
 
 _NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64
-_NOVELTY_LIMIT = 0.35
+_NOVELTY_LIMIT = 0.33
 
 
 def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle, bytes]:
@@ -40,7 +40,9 @@ def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle,
     tensors = network.eval().state_dict()
     reference = Predictor(bundle, pack(tensors, compact=compact), mode=REFERENCE)
     outputs, targets = reference.outputs(images()), examples.targets[validation]
-    line = _fit_gate(reference, images(some), len(some) // 2 + 8)
+    # The ViT, where there is one, tells pictures from retinas better alone than with the CNN.
+    channels = list(network.branches.values())[-1].channels
+    line = _fit_gate(reference, images(some), 2 * len(some) // 3 + 4, channels)
     strangeness = novelty(line, torch.from_numpy(outputs.embeddings))
 
     batches = (
@@ -70,7 +72,9 @@ def _balanced(rows: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
     return rng.permutation(rng.choice(rows, min(count, len(rows)), False, weights / weights.sum()))
 
 
-def _fit_gate(predictor: Predictor, retinas: Iterator[np.ndarray], decoys: int) -> Tensors:
+def _fit_gate(
+    predictor: Predictor, retinas: Iterator[np.ndarray], decoys: int, channels: int
+) -> Tensors:
     """Three retinas in four are altered, to stand in for other cameras."""
     rng, size = np.random.default_rng(0), predictor.bundle.architecture.image_size
     real = (
@@ -81,5 +85,8 @@ def _fit_gate(predictor: Predictor, retinas: Iterator[np.ndarray], decoys: int) 
     )
     fake = (decoy(rng, size) for _ in range(decoys))
     return fit_novelty(
-        *(torch.from_numpy(predictor.outputs(kind).embeddings) for kind in (real, fake))
+        *(
+            torch.from_numpy(predictor.outputs(kind).embeddings[:, -channels:])
+            for kind in (real, fake)
+        )
     )

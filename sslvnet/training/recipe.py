@@ -71,7 +71,7 @@ RECIPES: dict[Preset, Recipe] = {
         class_weight_power=0.5,
         part_weight=1.0,
         monitor="macro_auc",
-        patience=14,
+        patience=3,
         test_share=0.1,
         compact_weights=True,
     ),
