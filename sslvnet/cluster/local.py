@@ -3,15 +3,17 @@
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from sslvnet.cluster.session import LOOPBACK, QUIET, private_home
 
 
 def serve(port: int, dashboard_port: int, metrics_port: int) -> int:
-    """Runs until interrupted. Jobs inherit this environment, and so its credentials."""
+    """Prints its address once ready, and runs until interrupted. Jobs inherit this environment, and so its credentials."""
     token = os.environ.get("RAY_AUTH_TOKEN") or _token_file().read_text().strip()
     tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
     ports = {"port": port, "dashboard-port": dashboard_port, "metrics-export-port": metrics_port}
@@ -34,16 +36,26 @@ def serve(port: int, dashboard_port: int, metrics_port: int) -> int:
             "RAY_AUTH_TOKEN": token,
             "HOME": home,
             "PATH": tools,
+            # There is no other node to hand work to, so draining only delays Ctrl-C.
+            "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
         }
         ray = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ray.terminate())
+        while not _listening(dashboard_port):
+            with suppress(subprocess.TimeoutExpired):
+                return ray.wait(0.2)
         where = "$RAY_AUTH_TOKEN" if "RAY_AUTH_TOKEN" in os.environ else _token_file()
         print(
             f"Dashboard: http://127.0.0.1:{dashboard_port}\nToken: in {where}\nStop with Ctrl-C.",
             flush=True,
         )
         return ray.wait()
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _token_file() -> Path:

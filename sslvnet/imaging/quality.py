@@ -20,6 +20,8 @@ class Measures(NamedTuple):
     """The median of the brightest channel, 0..255."""
     glare: float
     """The share of the field whose green channel, which carries the detail, is near white."""
+    clipped: float
+    """The share of the field with a channel at its ceiling, as a rule the red one."""
     detail: float
     """Fine contrast, as a percentage of the green level."""
     sharpness: float
@@ -37,7 +39,7 @@ UNREADABLE, CLEAR = 0.25, 0.5
 _FAULTS = (
     ("too_dark", "brightness", (0, 38, 58, 110)),
     ("washed_out", "glare", (1, 0.35, 0.1, 0)),
-    ("washed_out", "brightness", (257, 256, 253, 230)),
+    ("washed_out", "clipped", (3, 2, 0.25, 0)),
     ("washed_out", "colour", (0, 0.14, 0.25, 0.45)),
     ("covered", "roundness", (0.3, 0.72, 0.88, 0.98)),
     ("covered", "coverage", (0.3, 0.72, 0.85, 1)),
@@ -69,7 +71,7 @@ def measure(retina: Retina) -> Measures:
     inside = cv2.erode(field.view(np.uint8), _RIM, borderValue=(0,))
     sampled = inside[::3, ::3] > 0
     if sampled.sum() < 100:
-        return Measures(0, 0, 0, 0, 0, 0, 0)
+        return Measures(0, 0, 0, 0, 0, 0, 0, 0)
     levels = top[::3, ::3][sampled].astype(np.float32)
     greens = green[::3, ::3][sampled]
 
@@ -90,6 +92,7 @@ def measure(retina: Retina) -> Measures:
         colour=float(np.median((levels - bottom[::3, ::3][sampled]) / (levels + 8))),
         brightness=float(np.median(levels)),
         glare=float((greens > 215).mean()),
+        clipped=float((levels >= 253).mean()),
         detail=float(np.median(contrast)),
         sharpness=float(np.median(ridges / (blobs + 0.05))),
         coverage=float(showing.mean()),

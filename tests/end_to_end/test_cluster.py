@@ -310,15 +310,12 @@ def test_the_local_cluster_hands_back_a_jobs_exit_code(tmp_path):
         f"job: screen\narchive: {tmp_path}/empty\nout: {tmp_path}/$HOME"
     )
     with running(
-        [*SSLVNET, "cluster", *(part for pair in ports.items() for part in pair)], env=user
+        [*SSLVNET, "cluster", *(part for pair in ports.items() for part in pair)],
+        env=user,
+        stdout=subprocess.PIPE,
     ) as cluster:
-        wait_for(
-            lambda: (
-                helpers.listening(ports["--metrics-port"])
-                and helpers.listening(ports["--dashboard-port"])
-            )
-        )
-        time.sleep(1)
+        assert address in cluster.stdout.readline().decode()
+        assert helpers.listening(ports["--dashboard-port"])
         assert (
             "empty_archive"
             in sslvnet(

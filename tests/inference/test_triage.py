@@ -7,7 +7,8 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sslvnet.imaging.quality import Measures
+from sslvnet.imaging.quality import CLEAR, UNREADABLE, Measures, judge, measure
+from sslvnet.imaging.retina import crop_retina
 from sslvnet.inference import triage
 from sslvnet.inference.gate import gate
 from sslvnet.model.bundle import OperatingPoint
@@ -17,7 +18,7 @@ POINT = OperatingPoint(
     scales=[1] * 8, shifts=[0] * 8, thresholds=[0.4] * 8, learned=[True] * 8, clear_below=0.3
 )
 GOOD = Measures(
-    colour=0.6, brightness=140, glare=0, detail=1, sharpness=1.3, coverage=1, roundness=1
+    colour=0.6, brightness=140, glare=0, clipped=0, detail=1, sharpness=1.3, coverage=1, roundness=1
 )
 
 
@@ -105,3 +106,10 @@ def test_a_spoiled_healthy_retina_is_never_cleared(bundled, tmp_path, spoil):
     found = predict(bundled, tmp_path, {"clean": pixels, "spoiled": spoiled[spoil]})
     assert found["clean"].quality > 0.5 > found["spoiled"].quality
     assert found["spoiled"].decision != "no_finding"
+
+
+def test_a_retina_with_its_red_channel_burnt_out_is_not_clear():
+    burnt = cv2.multiply(retina(), (1.25, 1, 1))
+    assert judge(measure(crop_retina(retina(), 448)))[0] > CLEAR
+    score, fault = judge(measure(crop_retina(burnt, 448)))
+    assert UNREADABLE < score < CLEAR and fault == "washed_out"
