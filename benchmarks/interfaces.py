@@ -109,7 +109,7 @@ def evaluation(work: Path, source: Path | None, scratch: str) -> None:
     script = "import sslvnet, sys; sslvnet.load_model().predict(sys.argv[1:])"
     for count in (56, 896):
         rows = [
-            f"{path.resolve()},{number // 2},{','.join(map(str, rng.binomial(1, 0.2, 8)))}"
+            f"{path.resolve()},{number // 2},{','.join(map(str, rng.multinomial(1, [1 / 8] * 8)))}"
             for number, path in enumerate(paths[:count])
         ]
         table = Path(scratch, f"{count}.csv")
