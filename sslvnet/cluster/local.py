@@ -13,7 +13,7 @@ from sslvnet.cluster.session import LOOPBACK, QUIET, private_home
 
 
 def serve(port: int, dashboard_port: int, metrics_port: int) -> int:
-    """Prints its address once ready, and runs until interrupted. Jobs inherit this environment, and so its credentials."""
+    """Runs until interrupted. Jobs inherit this environment, and so its credentials."""
     token = os.environ.get("RAY_AUTH_TOKEN") or _token_file().read_text().strip()
     tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
     ports = {"port": port, "dashboard-port": dashboard_port, "metrics-export-port": metrics_port}
