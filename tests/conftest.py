@@ -25,6 +25,7 @@ import sqlalchemy as sa  # noqa: E402
 from hypothesis import HealthCheck, Phase, settings  # noqa: E402
 
 from sslvnet import nightly, storage  # noqa: E402
+from sslvnet.cluster.local import listening  # noqa: E402
 from sslvnet.results.database import parse_url  # noqa: E402
 from sslvnet.results.lock import s3_client  # noqa: E402
 from sslvnet.screening.job import ScreenJob  # noqa: E402
@@ -46,7 +47,7 @@ def moto_endpoint():
     port = helpers.free_port()
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     with helpers.running(command, stderr=subprocess.DEVNULL):
-        helpers.wait_for(lambda: helpers.listening(port))
+        helpers.wait_for(lambda: listening(port))
         yield f"http://127.0.0.1:{port}"
 
 

@@ -145,11 +145,6 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 def wait_for(condition, seconds=240):
     give_up = time.monotonic() + seconds
     while not (found := condition()):

@@ -42,7 +42,7 @@ def serve(port: int, dashboard_port: int, metrics_port: int) -> int:
         ray = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ray.terminate())
-        while not _listening(dashboard_port):
+        while not listening(dashboard_port):
             with suppress(subprocess.TimeoutExpired):
                 return ray.wait(0.2)
         where = "$RAY_AUTH_TOKEN" if "RAY_AUTH_TOKEN" in os.environ else _token_file()
@@ -53,7 +53,7 @@ def serve(port: int, dashboard_port: int, metrics_port: int) -> int:
         return ray.wait()
 
 
-def _listening(port: int) -> bool:
+def listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 

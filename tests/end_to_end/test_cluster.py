@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from sslvnet import storage
+from sslvnet.cluster.local import listening
 from sslvnet.cluster.session import LOOPBACK, QUIET, private_home
 from sslvnet.results.record import Record
 from tests import helpers
@@ -314,7 +315,7 @@ def test_the_local_cluster_hands_back_a_jobs_exit_code(tmp_path):
         stdout=subprocess.PIPE,
     ) as cluster:
         assert address in cluster.stdout.readline().decode()
-        assert helpers.listening(ports["--dashboard-port"])
+        assert listening(ports["--dashboard-port"])
         assert (
             "empty_archive"
             in sslvnet(
@@ -322,6 +323,7 @@ def test_the_local_cluster_hands_back_a_jobs_exit_code(tmp_path):
             ).stdout
         )
         assert (tmp_path / "$HOME/runs").exists()
+        wait_for(lambda: listening(ports["--metrics-port"]))
         sockets = [
             s
             for member in helpers.family(cluster)
@@ -331,4 +333,4 @@ def test_the_local_cluster_hands_back_a_jobs_exit_code(tmp_path):
         assert {s.laddr.ip for s in sockets} <= {"127.0.0.1", "::ffff:127.0.0.1"}
         cluster.terminate()
         cluster.wait(60)
-        assert not helpers.listening(ports["--port"])
+        assert not listening(ports["--port"])
