@@ -15,12 +15,12 @@ from torchvision.transforms import v2
 
 from benchmarks.harness import distinct_archive, seconds, show
 from sslvnet import load_model
-from sslvnet.hardware import default_device
 from sslvnet.imaging.quality import measure
 from sslvnet.imaging.retina import load_retina
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.network import SSLVNet
-from sslvnet.threads import core_count, map_ahead
+from sslvnet.system.hardware import default_device
+from sslvnet.system.threads import core_count, map_ahead
 from sslvnet.training.classifier import Classifier, Examples
 from sslvnet.training.recipe import RECIPES
 from sslvnet.training.run_folder import RunFolder

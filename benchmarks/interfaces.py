@@ -20,13 +20,14 @@ import pydicom
 import simplejpeg
 
 from benchmarks.harness import SSLVNET, distinct_archive, photographs, run_command, seconds, show
-from sslvnet import load_model, storage
+from sslvnet import load_model
 from sslvnet.evaluation.bootstrap import with_intervals
 from sslvnet.imaging.quality import measure
 from sslvnet.imaging.retina import load_retina
-from sslvnet.labels import LABELS
+from sslvnet.io import storage
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.network import SSLVNet
+from sslvnet.model.outputs import LABELS
 from sslvnet.results.lock import s3_client
 from sslvnet.training.classifier import Classifier, Examples
 from sslvnet.training.recipe import RECIPES

@@ -12,9 +12,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
 
 from benchmarks.harness import show
-from sslvnet import storage
 from sslvnet.evaluation.metrics import headline
 from sslvnet.imaging.retina import load_retina
+from sslvnet.io import storage
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.backbones import CnnBranch
 from sslvnet.training.inputs import split_dataset

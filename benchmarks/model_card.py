@@ -7,16 +7,17 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import show
-from sslvnet import load_model, storage
+from sslvnet import load_model
 from sslvnet.evaluation.fidelity import compare
 from sslvnet.evaluation.unseen import load_unseen
 from sslvnet.imaging.quality import measure
 from sslvnet.imaging.retina import crop_retina, load_retina
 from sslvnet.inference import triage
-from sslvnet.inference.precision import REFERENCE
 from sslvnet.inference.prediction import Prediction
 from sslvnet.inference.predictor import Predictor
-from sslvnet.labels import LABELS
+from sslvnet.inference.runtimes.precision import REFERENCE
+from sslvnet.io import storage
+from sslvnet.model.outputs import LABELS
 
 
 def _half(pixels: np.ndarray, axis: int, colour: tuple[int, int, int]) -> np.ndarray:

@@ -18,7 +18,7 @@ from PIL import Image
 
 from sslvnet.cluster.session import connected
 from sslvnet.screening.pace import Pace
-from sslvnet.threads import core_count
+from sslvnet.system.threads import core_count
 
 BATCH = 16
 

@@ -21,16 +21,16 @@ import pyarrow.parquet as pq
 import xlsxwriter
 
 from benchmarks.harness import SSLVNET, run_command, seconds, show
-from sslvnet.labels import LABELS
-from sslvnet.listing import list_files
+from sslvnet.io.listing import list_files
 from sslvnet.model.bundle import read_bundle
-from sslvnet.report.page import write_report
-from sslvnet.results.database import Database
-from sslvnet.results.export import export
+from sslvnet.model.outputs import LABELS
+from sslvnet.report.morning import write_report
+from sslvnet.results.exports.files import export
 from sslvnet.results.lock import exclusive
-from sslvnet.results.queries import Filters, select
 from sslvnet.results.record import Record
 from sslvnet.results.run import Run
+from sslvnet.results.sql.database import Database
+from sslvnet.results.sql.queries import Filters, select
 from sslvnet.results.writer import Writer
 
 PART = 25_000

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from benchmarks.harness import distinct_archive, seconds, show
-from sslvnet.allocator import keep_freed_memory
 from sslvnet.imaging.decode import decode
 from sslvnet.imaging.overlay import to_jpeg
 from sslvnet.inference.predictor import Predictor
@@ -17,7 +16,8 @@ from sslvnet.model.bundle import read_bundle
 from sslvnet.screening import stages
 from sslvnet.screening.decoder import Decoder
 from sslvnet.screening.plan import Work
-from sslvnet.threads import core_count
+from sslvnet.system.allocator import keep_freed_memory
+from sslvnet.system.threads import core_count
 
 
 def main() -> None:

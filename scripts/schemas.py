@@ -6,10 +6,10 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from sslvnet.jobs import JOBS
-from sslvnet.results import tables
-from sslvnet.results.schema import DESCRIPTIONS, FORMAT_VERSION, SCHEMA
-from sslvnet.specs import json_schema
+from sslvnet.results.sql import tables
+from sslvnet.screening.row import DESCRIPTIONS, FORMAT_VERSION, SCHEMA
+from sslvnet.workflows.jobs import JOBS
+from sslvnet.workflows.specs import json_schema
 
 FOLDER = Path(__file__).parents[1] / "schemas"
 

@@ -9,6 +9,10 @@ class Busy(UserError):
     """Another run holds the output folder."""
 
 
+class Outage(UserError):
+    """A disk, store or cluster failed. The same command may work later."""
+
+
 def describe(error: BaseException) -> str:
     """One line that names the cause."""
     if isinstance(error, UserError):

@@ -20,16 +20,17 @@ os.environ.update(
     SSLVNET_CACHE=_scratch.name,
 )
 
-import pytest  # noqa: E402
-import sqlalchemy as sa  # noqa: E402
-from hypothesis import HealthCheck, Phase, settings  # noqa: E402
+import pytest
+import sqlalchemy as sa
+from hypothesis import HealthCheck, Phase, settings
 
-from sslvnet import nightly, storage  # noqa: E402
-from sslvnet.cluster.local import listening  # noqa: E402
-from sslvnet.results.database import parse_url  # noqa: E402
-from sslvnet.results.lock import s3_client  # noqa: E402
-from sslvnet.screening.job import ScreenJob  # noqa: E402
-from tests import helpers  # noqa: E402
+from sslvnet.cluster.local import listening
+from sslvnet.io import storage
+from sslvnet.results.lock import s3_client
+from sslvnet.results.sql.database import parse_url
+from sslvnet.screening.job import ScreenJob
+from sslvnet.workflows import screen as nightly
+from tests import helpers
 
 settings.register_profile(
     "seeded",

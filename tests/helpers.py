@@ -21,9 +21,9 @@ import skimage.data
 import sqlalchemy as sa
 from PIL import Image
 
-from sslvnet import storage
-from sslvnet.results.database import Database
+from sslvnet.io import storage
 from sslvnet.results.record import Record
+from sslvnet.results.sql.database import Database
 
 ROOT = Path(__file__).parents[1]
 SSLVNET = [sys.executable, "-m", "sslvnet"]

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+CLEAN, FAILED, BAD_INPUT, ATTENTION, BUSY, INTERRUPTED = 0, 1, 2, 3, 4, 130
+
 
 def as_json(value: Any) -> str:
     return json.dumps(_finite(value), default=str)

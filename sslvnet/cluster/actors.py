@@ -13,12 +13,12 @@ import cv2
 import pyarrow as pa
 import ray
 
-from sslvnet.allocator import keep_freed_memory
 from sslvnet.cluster.resources import require_visible
 from sslvnet.errors import UserError, describe
 from sslvnet.model.bundle import Bundle
 from sslvnet.screening import stages
 from sslvnet.screening.decoder import Decoder
+from sslvnet.system.allocator import keep_freed_memory
 
 
 @dataclass(frozen=True)

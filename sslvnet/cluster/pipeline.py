@@ -11,9 +11,9 @@ from typing import Any
 import ray
 import ray.data
 
-from sslvnet import storage
 from sslvnet.cluster import actors, resources
 from sslvnet.errors import UserError
+from sslvnet.io import storage
 from sslvnet.model.bundle import Bundle
 from sslvnet.screening.plan import Row, Work
 

@@ -6,8 +6,8 @@ import ray
 from ray._private.state import state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from sslvnet import storage
 from sslvnet.errors import UserError
+from sslvnet.io import storage
 
 _MOST = 4096
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from sslvnet import storage
 from sslvnet.cluster.session import cluster_address, connected
 from sslvnet.errors import UserError
-from sslvnet.threads import core_count
+from sslvnet.io import storage
+from sslvnet.system.threads import core_count
 from sslvnet.training.ablate import ablate, ablation_summary
 from sslvnet.training.finetune import finetune, finetuning_summary, plan_finetuning
 from sslvnet.training.jobs import AblateJob, FinetuneJob, PretrainJob, TrainingJob

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sslvnet.evaluation.metrics import auc, call_metrics, macro
-from sslvnet.labels import LABELS
+from sslvnet.model.outputs import LABELS
 
 REPEATS = 1000
 _CELLS = 4_000_000

@@ -8,8 +8,8 @@ from scipy.stats import binom
 
 from sslvnet.evaluation.metrics import errors_by_certainty
 from sslvnet.inference import triage
-from sslvnet.labels import LABELS, NORMAL
 from sslvnet.model.bundle import OperatingPoint
+from sslvnet.model.outputs import LABELS, NORMAL
 
 SENSITIVITY = 0.9
 CONFIDENCE = 0.95

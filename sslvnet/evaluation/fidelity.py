@@ -9,8 +9,8 @@ import torch
 
 from sslvnet.evaluation.metrics import headline
 from sslvnet.inference import triage
-from sslvnet.inference.precision import GPU_MODE, native_cpu_modes
 from sslvnet.inference.predictor import Predictor
+from sslvnet.inference.runtimes.precision import GPU_MODE, native_cpu_modes
 from sslvnet.model.bundle import Bundle, OperatingPoint
 
 MEAN_CHANGE, AUC_CHANGE, SAME_CALLS = 0.005, 0.003, 0.995

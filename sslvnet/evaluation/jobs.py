@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sslvnet.options import DATASET_HELP, MODEL_HELP, option
+from sslvnet.system.options import DATASET_HELP, MODEL_HELP, option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 
-from sslvnet.labels import LABELS
+from sslvnet.model.outputs import LABELS
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from sslvnet.data.dataset import Dataset
+from sslvnet.datasets.dataset import Dataset
 from sslvnet.errors import UserError
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.triage import label_calls
-from sslvnet.labels import LABELS
+from sslvnet.model.outputs import LABELS
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import logging
 
-from sslvnet.data.dataset import Dataset, load_dataset
+from sslvnet.datasets.dataset import Dataset, load_dataset
 from sslvnet.errors import UserError
 from sslvnet.model.bundle import Bundle
 

@@ -8,8 +8,6 @@ from itertools import islice
 import numpy as np
 import torch
 
-from sslvnet import storage
-from sslvnet.hardware import default_device
 from sslvnet.imaging.formats import NotScored
 from sslvnet.imaging.quality import CLEAR, Measures, measure
 from sslvnet.imaging.retina import Retina, load_retina
@@ -17,14 +15,16 @@ from sslvnet.inference import triage
 from sslvnet.inference.gate import gate
 from sslvnet.inference.gradcam import grad_cam
 from sslvnet.inference.novelty import embed, novelty
-from sslvnet.inference.precision import choose_mode, make_runtime
 from sslvnet.inference.prediction import Prediction
+from sslvnet.inference.runtimes.precision import choose_mode, make_runtime
 from sslvnet.inference.uncertainty import sampled_logits
-from sslvnet.labels import LABELS
+from sslvnet.io import storage
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.head import Features
+from sslvnet.model.outputs import LABELS
 from sslvnet.model.weights import build_network, section, unpack
-from sslvnet.threads import map_ahead
+from sslvnet.system.hardware import default_device
+from sslvnet.system.threads import map_ahead
 
 Location = str | os.PathLike[str]
 

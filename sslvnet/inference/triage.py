@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sslvnet.labels import NORMAL
 from sslvnet.model.bundle import OperatingPoint
+from sslvnet.model.outputs import NORMAL
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sslvnet import storage
 from sslvnet.errors import UserError
-from sslvnet.labels import LABELS
+from sslvnet.io import storage
 from sslvnet.model.architecture import Architecture
+from sslvnet.model.outputs import LABELS
 
 FORMAT_VERSION = 2
 BUNDLED = str(Path(__file__).with_name("bundled"))

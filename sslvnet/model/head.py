@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
-from sslvnet.labels import LABELS
 from sslvnet.model.architecture import GRID, MC_SAMPLES, Architecture
 from sslvnet.model.backbones import to_grid
 from sslvnet.model.lesion_graph import LesionGraph
+from sslvnet.model.outputs import LABELS
 from sslvnet.model.spot_counter import SpotCounter
 
 Features = dict[str, Tensor]

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sslvnet.labels import LABELS, NORMAL, RETINOPATHY
+from sslvnet.model.outputs import LABELS, NORMAL, RETINOPATHY
 
 _PRIOR = -4.0
 

@@ -1,1 +1,1 @@
-"""The static morning report."""
+"""Every HTML page, with its templates."""

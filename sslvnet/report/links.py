@@ -2,7 +2,7 @@
 
 from urllib.parse import quote, urlsplit
 
-from sslvnet import storage
+from sslvnet.io import storage
 from sslvnet.results.lock import s3_client
 
 _WEEK = 7 * 24 * 3600

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sslvnet.results.tables import results
+from sslvnet.results.sql.tables import results
 
 WATCHED = ("refer", "ungradable")
 DAYS = 30

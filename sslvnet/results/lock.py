@@ -11,10 +11,10 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
-from sslvnet import storage
 from sslvnet.errors import Busy, UserError
+from sslvnet.io import storage
 from sslvnet.results.record import Record
-from sslvnet.results.schema import SCHEMA
+from sslvnet.screening.row import SCHEMA
 
 LEASE_SECONDS = 20.0
 

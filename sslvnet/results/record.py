@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sslvnet import storage
 from sslvnet.errors import UserError
-from sslvnet.results.schema import FORMAT_VERSION, SCHEMA
-from sslvnet.threads import map_ahead
+from sslvnet.io import storage
+from sslvnet.screening.row import FORMAT_VERSION, SCHEMA
+from sslvnet.system.threads import map_ahead
 
 
 class Parts:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sslvnet import storage
+from sslvnet.io import storage
 
 SAME_PATIENT, OTHER_PATIENT = "same_patient", "other_patient"
 _TIERS = {"no_finding": 0, "ungradable": 2, "review": 4, "refer": 6}

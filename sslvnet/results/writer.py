@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from sslvnet.errors import Busy
-from sslvnet.results.database import Database, Unreachable
 from sslvnet.results.lock import Hold
 from sslvnet.results.record import Record
 from sslvnet.results.run import Run
-from sslvnet.results.schema import SCHEMA
+from sslvnet.results.sql.database import Database, Unreachable
+from sslvnet.screening.row import SCHEMA
 
 
 class Writer:

@@ -7,10 +7,10 @@ from multiprocessing.connection import Connection, Pipe
 
 import cv2
 
-from sslvnet.allocator import keep_freed_memory
 from sslvnet.imaging.formats import NotScored, failed
 from sslvnet.imaging.quality import Measures, measure
 from sslvnet.imaging.retina import Retina, load_retina
+from sslvnet.system.allocator import keep_freed_memory
 
 _START_SECONDS = 120
 

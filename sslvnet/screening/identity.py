@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from sslvnet import storage
-from sslvnet.data.tables import BLANKS, IMAGE_COLUMN, PATIENT_COLUMN, read_table
 from sslvnet.errors import UserError
+from sslvnet.io import storage
+from sslvnet.io.tables import BLANKS, IMAGE_COLUMN, PATIENT_COLUMN, read_table
 
 Identity = dict[str, Any]
 """Those of `FIELDS` that are known."""

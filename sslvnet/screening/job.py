@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sslvnet.options import MODEL_HELP, option
+from sslvnet.system.options import MODEL_HELP, option
 
 DB_HELP = (
     "postgresql://USER@HOST/NAME or an SQLite file. Default: $SSLVNET_DB, then OUT/results.db."

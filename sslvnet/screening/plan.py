@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslvnet.errors import UserError
-from sslvnet.listing import Entry
+from sslvnet.io.listing import Entry
 from sslvnet.model.bundle import Bundle
 from sslvnet.screening.identity import Identities
 from sslvnet.screening.ledger import Ledger, has_status, hashes, size_in

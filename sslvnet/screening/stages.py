@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sslvnet import storage
 from sslvnet.imaging.formats import HEAD_BYTES, NotScored, failed, recognise, skipped
 from sslvnet.imaging.overlay import overlay, to_jpeg
 from sslvnet.imaging.quality import Measures
 from sslvnet.imaging.retina import Retina
 from sslvnet.inference.gate import NOT_FUNDUS
 from sslvnet.inference.prediction import Prediction
-from sslvnet.listing import NOT_A_FILE
+from sslvnet.io import storage
+from sslvnet.io.listing import NOT_A_FILE
 from sslvnet.screening.decoder import Decoder
 from sslvnet.screening.plan import Row, Work
-from sslvnet.threads import map_ahead
+from sslvnet.system.threads import map_ahead
 
 if TYPE_CHECKING:
     from sslvnet.inference.predictor import Predictor

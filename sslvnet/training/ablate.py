@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from sslvnet import storage
 from sslvnet.errors import UserError
 from sslvnet.evaluation.ablation_tables import render_tables
 from sslvnet.evaluation.bootstrap import with_intervals
 from sslvnet.evaluation.calibration import cases_per_label, fit_labels, uncalibrated
-from sslvnet.hardware import default_device
 from sslvnet.inference import triage
+from sslvnet.io import storage
 from sslvnet.model.network import SSLVNet
+from sslvnet.system.hardware import default_device
 from sslvnet.training import workers
 from sslvnet.training.classifier import Classifier, Examples
 from sslvnet.training.finetune import FinetunePlan

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sslvnet.data.cache import PixelCache, Shards
+from sslvnet.datasets.cache import PixelCache, Shards
 from sslvnet.evaluation.metrics import headline
-from sslvnet.hardware import default_device
 from sslvnet.imaging.augment import augment
 from sslvnet.model.network import SSLVNet
+from sslvnet.system.hardware import default_device
 from sslvnet.training import workers
 from sslvnet.training.inputs import cached_features
 from sslvnet.training.loop import Progress, Trainer
-from sslvnet.training.painting import painted_sample
+from sslvnet.training.objectives.painting import painted_sample
+from sslvnet.training.objectives.self_supervised import ssl_sample
+from sslvnet.training.objectives.supervised import Supervised, freeze, weighted_bce
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder
-from sslvnet.training.self_supervised import ssl_sample
-from sslvnet.training.supervised import Supervised, freeze, weighted_bce
 
 
 @dataclass(frozen=True)

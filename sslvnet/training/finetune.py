@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sslvnet.data.dataset import Dataset
-from sslvnet.data.splits import SPLITS
+from sslvnet.datasets.dataset import Dataset
+from sslvnet.datasets.splits import SPLITS
 from sslvnet.errors import UserError
 from sslvnet.evaluation.calibration import cases_per_label
-from sslvnet.labels import LABELS
 from sslvnet.model.bundle import holds_bundle, read_bundle
+from sslvnet.model.outputs import LABELS
 from sslvnet.training import workers
 from sslvnet.training.classifier import Classifier, Examples
 from sslvnet.training.finish import finish

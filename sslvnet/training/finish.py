@@ -9,16 +9,16 @@ import torch
 
 from sslvnet.evaluation.calibration import cases_per_label, fit_operating_point, uncalibrated
 from sslvnet.evaluation.fidelity import measure_modes
-from sslvnet.hardware import default_device
 from sslvnet.imaging.augment import augment, crisper
 from sslvnet.imaging.decoys import decoy
-from sslvnet.inference.int8 import int8_ranges
 from sslvnet.inference.novelty import fit_novelty, novelty
-from sslvnet.inference.precision import REFERENCE
 from sslvnet.inference.predictor import Predictor
+from sslvnet.inference.runtimes.int8 import int8_ranges
+from sslvnet.inference.runtimes.precision import REFERENCE
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.network import SSLVNet
 from sslvnet.model.weights import Tensors, pack
+from sslvnet.system.hardware import default_device
 from sslvnet.training.classifier import Examples
 
 _NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64

@@ -11,13 +11,13 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from sslvnet import storage
-from sslvnet.data.cache import PixelCache, Shards
-from sslvnet.data.dataset import Dataset, load_dataset, name_some
+from sslvnet.datasets.cache import PixelCache, Shards
+from sslvnet.datasets.dataset import Dataset, load_dataset, name_some
 from sslvnet.errors import UserError
-from sslvnet.hardware import default_device, half_precision
+from sslvnet.io import storage
+from sslvnet.io.spreadsheet import as_spreadsheet_text
 from sslvnet.model.backbones import Branch
-from sslvnet.spreadsheet import as_spreadsheet_text
+from sslvnet.system.hardware import default_device, half_precision
 from sslvnet.training import workers
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder

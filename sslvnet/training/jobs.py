@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from sslvnet.model.architecture import ARCHITECTURES, Architecture, Preset
-from sslvnet.options import DATASET_HELP, option
+from sslvnet.system.options import DATASET_HELP, option
 from sslvnet.training.recipe import RECIPES, Recipe
 
 

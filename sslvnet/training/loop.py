@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sslvnet.allocator import keep_freed_memory
 from sslvnet.errors import UserError
-from sslvnet.hardware import default_device, half_precision
-from sslvnet.threads import map_ahead
+from sslvnet.system.allocator import keep_freed_memory
+from sslvnet.system.hardware import default_device, half_precision
+from sslvnet.system.threads import map_ahead
 from sslvnet.training import workers
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from sslvnet import storage
-from sslvnet.data.cache import PixelCache
-from sslvnet.data.dataset import hash_files, odir_key
+from sslvnet.datasets.cache import PixelCache
+from sslvnet.datasets.dataset import hash_files, odir_key
 from sslvnet.errors import UserError
-from sslvnet.listing import list_files
+from sslvnet.io import storage
+from sslvnet.io.listing import list_files
 from sslvnet.model.network import SSLVNet
 from sslvnet.model.weights import pack
 from sslvnet.training import workers
 from sslvnet.training.inputs import decoded, digest, split_dataset
 from sslvnet.training.jobs import PretrainJob, TrainingJob
 from sslvnet.training.loop import Progress, Trainer
+from sslvnet.training.objectives.self_supervised import SelfSupervised, ssl_sample, task_weights
 from sslvnet.training.run_folder import RunFolder
-from sslvnet.training.self_supervised import SelfSupervised, ssl_sample, task_weights
 
 BACKBONES, SUMMARY = "backbones.safetensors", "pretrained.json"
 

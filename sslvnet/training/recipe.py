@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sslvnet.model.architecture import Preset
-from sslvnet.options import option
+from sslvnet.system.options import option
 
 
 @dataclass(frozen=True, kw_only=True)

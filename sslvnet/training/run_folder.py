@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from sslvnet import storage
 from sslvnet.errors import UserError
+from sslvnet.io import storage
 
 PROGRESS = "progress.json"
 

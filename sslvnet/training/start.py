@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
-from sslvnet import storage
-from sslvnet.data.dataset import Dataset
+from sslvnet.datasets.dataset import Dataset
 from sslvnet.errors import UserError
+from sslvnet.io import storage
 from sslvnet.model.architecture import Architecture
 from sslvnet.model.bundle import BUNDLED, read_bundle
 from sslvnet.model.network import SSLVNet

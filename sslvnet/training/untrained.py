@@ -4,11 +4,11 @@ import hashlib
 
 import torch
 
-from sslvnet.inference.int8 import int8_ranges
-from sslvnet.labels import LABELS
+from sslvnet.inference.runtimes.int8 import int8_ranges
 from sslvnet.model.architecture import ARCHITECTURES, Preset
 from sslvnet.model.bundle import Bundle, OperatingPoint, refuse_overwrite
 from sslvnet.model.network import SSLVNet
+from sslvnet.model.outputs import LABELS
 from sslvnet.model.weights import pack
 
 

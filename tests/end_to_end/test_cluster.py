@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sslvnet import storage
 from sslvnet.cluster.local import listening
 from sslvnet.cluster.session import LOOPBACK, QUIET, private_home
+from sslvnet.io import storage
 from sslvnet.results.record import Record
 from tests import helpers
 from tests.helpers import ROOT, SSLVNET, free_port, kill, named, running, sslvnet, wait_for

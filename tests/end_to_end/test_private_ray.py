@@ -14,7 +14,8 @@ from collections import Counter
 import psutil
 import pytest
 
-from sslvnet import load_model, storage
+from sslvnet import load_model
+from sslvnet.io import storage
 from sslvnet.results.record import Record
 from tests import helpers
 from tests.helpers import (

@@ -11,16 +11,16 @@ import torch
 from sslvnet.imaging.quality import measure
 from sslvnet.imaging.retina import crop_retina
 from sslvnet.inference import triage
-from sslvnet.inference.precision import (
+from sslvnet.inference.predictor import Predictor
+from sslvnet.inference.runtimes.precision import (
     CPU_EXACT,
     GPU_MODE,
     REFERENCE,
     choose_mode,
     native_cpu_modes,
 )
-from sslvnet.inference.predictor import Predictor
-from sslvnet.labels import LABELS
 from sslvnet.model.bundle import read_bundle
+from sslvnet.model.outputs import LABELS
 from tests.forms import every_form
 from tests.helpers import encode, needs, retina, variant, write_archive
 
@@ -107,7 +107,7 @@ def test_the_gpu_path_stays_near_the_reference(tiny):
 def test_a_precision_needs_both_the_processor_and_the_bundle(
     monkeypatch, processor, holding, expected
 ):
-    monkeypatch.setattr("sslvnet.inference.precision.native_precisions", lambda: processor)
+    monkeypatch.setattr("sslvnet.inference.runtimes.precision.native_precisions", lambda: processor)
     bundle = read_bundle()
     bundle.fidelity.clear()
     bundle.fidelity.update(

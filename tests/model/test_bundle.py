@@ -9,8 +9,8 @@ import torch
 
 from sslvnet import load_model
 from sslvnet.errors import UserError
-from sslvnet.inference.precision import REFERENCE
 from sslvnet.inference.predictor import Predictor
+from sslvnet.inference.runtimes.precision import REFERENCE
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.bundle import BUNDLED, read_bundle
 from sslvnet.model.network import SSLVNet

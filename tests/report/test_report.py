@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from sslvnet import storage
-from sslvnet.report.page import SHOWN, write_report
+from sslvnet.io import storage
+from sslvnet.report.morning import SHOWN, write_report
 from sslvnet.results.reasons import REASONS
 from tests.browser import open_page
 from tests.helpers import encode, sslvnet, variant, write_archive

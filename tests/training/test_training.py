@@ -13,9 +13,7 @@ import torch.nn.functional as F
 
 from sslvnet import load_model
 from sslvnet.errors import UserError
-from sslvnet.evaluation.evaluate import evaluate
 from sslvnet.evaluation.jobs import CalibrateJob, EvaluateJob
-from sslvnet.evaluation.recalibrate import calibrate
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.bundle import read_bundle
 from sslvnet.model.network import SSLVNet
@@ -24,11 +22,13 @@ from sslvnet.training.ablate import VARIANTS, ablate
 from sslvnet.training.finetune import finetune, plan_finetuning
 from sslvnet.training.jobs import AblateJob, FinetuneJob, PretrainJob
 from sslvnet.training.loop import Trainer
+from sslvnet.training.objectives.self_supervised import nt_xent
+from sslvnet.training.objectives.supervised import Supervised, weighted_bce
 from sslvnet.training.pretrain import plan_pretraining, pretrain
 from sslvnet.training.recipe import RECIPES
-from sslvnet.training.self_supervised import nt_xent
 from sslvnet.training.start import read_start
-from sslvnet.training.supervised import Supervised, weighted_bce
+from sslvnet.workflows.calibrate import calibrate
+from sslvnet.workflows.evaluate import evaluate
 from tests.helpers import write_dataset
 
 RECIPE = RECIPES["tiny"]
@@ -138,7 +138,7 @@ def test_a_resumed_run_ends_with_the_same_weights(dataset, tmp_path, monkeypatch
         patch.setattr(Trainer, "_update", fail_at_step_12)
         finetune(plan_finetuning(job(dataset, tmp_path / "cut", **settings)))
     assert torch.load(tmp_path / "cut/checkpoint.pt")["progress"]["step"] == 10
-    monkeypatch.setattr("sslvnet.data.cache.load_retina", None)
+    monkeypatch.setattr("sslvnet.datasets.cache.load_retina", None)
     finetune(plan_finetuning(job(dataset, tmp_path / "cut", **settings)))
     assert read_bundle(tmp_path / "cut").model_id == read_bundle(tmp_path / "whole").model_id
 

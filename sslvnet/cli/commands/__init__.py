@@ -1,0 +1,1 @@
+"""Each file here adds its commands to the command line, through `register`."""

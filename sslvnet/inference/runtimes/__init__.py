@@ -1,0 +1,1 @@
+"""The arithmetic: which library runs the network, and in what precision."""

@@ -1,0 +1,19 @@
+"""Render the package's HTML templates. Every value is escaped."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from sslvnet.model.outputs import LABELS, TITLES
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(LABELS=LABELS, TITLES=TITLES, **values)
