@@ -1,9 +1,7 @@
 """Any supported file to upright 8-bit RGB."""
 
 import io
-import warnings
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -18,9 +16,7 @@ from sslvnet.imaging.formats import (
     skipped,
 )
 from sslvnet.imaging.jpeg import decode_jpeg
-
-# What these two warn of is either refused below or harmless.
-warnings.filterwarnings("ignore", module=r"PIL\.|pydicom\.")
+from sslvnet.imaging.tags import read_tags
 
 _ORIENTATION_TAG = 0x0112
 # EXIF orientation: (transpose first, then cv2.flip's code).
@@ -39,14 +35,24 @@ _UPRIGHT = {
 class Decoded:
     pixels: np.ndarray
     reduced: bool = False
-    tags: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 def decode(data: bytes, name: str, min_side: int) -> Decoded:
     """Raises `NotScored`. A JPEG may come back smaller, down to a short side of `min_side`."""
     kind = recognise(data[:HEAD_BYTES], name, len(data))
     try:
-        return _decode_dicom(data, min_side) if kind == "dicom" else _decode(data, kind, min_side)
+        return _decode_any(data, kind, min_side)
+    except NotScored as problem:
+        problem.tags = read_tags(data)
+        raise
+
+
+def _decode_any(data: bytes, kind: str, min_side: int) -> Decoded:
+    try:
+        if kind == "dicom":
+            return _decode_dicom(data, min_side)
+        return replace(_decode(data, kind, min_side), tags=read_tags(data))
     except NotScored:
         raise
     except Image.DecompressionBombError as error:

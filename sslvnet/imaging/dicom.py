@@ -1,7 +1,6 @@
 """Colour fundus photographs in DICOM, with the tags that say whose eye they show."""
 
 import io
-from typing import Any
 
 import numpy as np
 import pydicom
@@ -10,7 +9,8 @@ from pydicom import uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut
 
-from sslvnet.imaging.formats import NotScored, check_dimensions, failed, skipped
+from sslvnet.imaging.dicom_tags import tags_of
+from sslvnet.imaging.formats import check_dimensions, failed, skipped
 from sslvnet.imaging.jpeg import decode_jpeg
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
@@ -23,29 +23,12 @@ _OTHER_CLASSES = {
 }
 
 
-def read_dicom(data: bytes, min_side: int) -> tuple[np.ndarray, bool, dict[str, Any]]:
+def read_dicom(data: bytes, min_side: int) -> tuple[np.ndarray, bool, dict[str, str]]:
     """Pixels, whether their scale is reduced, and identity tags. Names are never read."""
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
-    tags = _identity(dataset)
-    try:
-        _check_kind(dataset)
-        pixels = _pixels(dataset, min_side)
-    except NotScored as problem:
-        problem.tags = tags
-        raise
-    return pixels, pixels.shape[1] < dataset.Columns, tags
-
-
-def _identity(dataset: pydicom.Dataset) -> dict[str, Any]:
-    def first(*keywords: str) -> str:
-        return next(filter(None, (str(dataset.get(word) or "").strip() for word in keywords)), "")
-
-    return {
-        "site": first("InstitutionName"),
-        "patient_id": first("PatientID"),
-        "visit_date": first("StudyDate", "AcquisitionDate", "ContentDate"),
-        "eye": first("ImageLaterality", "Laterality"),
-    }
+    _check_kind(dataset)
+    pixels = _pixels(dataset, min_side)
+    return pixels, pixels.shape[1] < dataset.Columns, tags_of(dataset)
 
 
 def _check_kind(dataset: pydicom.Dataset) -> None:

@@ -1,7 +1,11 @@
 """Recognise a file by its bytes, and say why one is not scored."""
 
 import re
+import warnings
 from typing import Literal
+
+# What these two warn of is either refused or harmless.
+warnings.filterwarnings("ignore", module=r"PIL\.|pydicom\.")
 
 MAX_BYTES = 512 * 2**20
 MAX_PIXELS = 120_000_000
@@ -54,13 +58,16 @@ _SKIPPED_NAMES = {
 _IMAGE_NAME = r"\.(jpe?g|jpe|jfif|png|tiff?|bmp|webp|dcm|dicom)$"
 
 
+def format_of(head: bytes) -> Format | None:
+    return next((kind for kind, start in _SCORED.items() if re.match(start, head, re.DOTALL)), None)
+
+
 def recognise(head: bytes, name: str, size: int) -> Format:
     """The format of a file that starts with `head`. The name only explains a refusal."""
-    for kind, signature in _SCORED.items():
-        if re.match(signature, head, re.DOTALL):
-            if size > MAX_BYTES:
-                raise failed("too_large", f"{size} bytes; the limit is {MAX_BYTES}")
-            return kind
+    if kind := format_of(head):
+        if size > MAX_BYTES:
+            raise failed("too_large", f"{size} bytes; the limit is {MAX_BYTES}")
+        return kind
     for reason, signature in _SKIPPED.items():
         if re.match(signature, head, re.DOTALL):
             raise skipped(reason)

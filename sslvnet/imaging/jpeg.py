@@ -1,6 +1,7 @@
 """Strict JPEG decoding at reduced scale. Lenient decoders turn a cut file into grey rows."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import simplejpeg
@@ -9,6 +10,7 @@ from sslvnet.imaging.formats import failed
 
 _HARMLESS_HEADER = re.compile(r"unknown JFIF revision|Invalid SOS parameters|bad ICC marker")
 _SURPLUS = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
+_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _READ_AHEAD = 24
 _SCAN_MARKERS = {f"d{digit}" for digit in "012345679"}
 
@@ -29,6 +31,14 @@ def decode_jpeg(data: bytes, width: int, height: int, min_side: int) -> np.ndarr
     if (pixels[-1] == 128).all():
         raise failed("truncated", "the last rows are missing")
     return pixels
+
+
+def segments(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each marker before the first scan, with its body."""
+    place = 2
+    while (found := _SEGMENT.search(data, place)) and found[1] != b"\xda":
+        place = found.end(1) + max(int.from_bytes(found[2]), 2)
+        yield found[1][0], data[found.end() : place]
 
 
 def _is_harmless(complaint: str, data: bytes) -> bool:

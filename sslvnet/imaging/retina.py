@@ -1,7 +1,6 @@
 """Find the retina, black out everything around it, and stretch it to a square."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import cv2
 import numpy as np
@@ -19,8 +18,8 @@ class Retina:
     width: int
     height: int
     """Of the field, in decoded pixels."""
-    tags: dict[str, Any] = field(default_factory=dict)
-    """Patient, eye, date and site, where the file states them."""
+    tags: dict[str, str] = field(default_factory=dict)
+    """What the file states; see `read_tags`."""
 
     @property
     def aspect(self) -> float:

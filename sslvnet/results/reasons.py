@@ -6,6 +6,8 @@ REASONS = {
     "low_quality": "The photograph is too poor to clear the eye",
     "partial_model": "The model has not learned every disease",
     "eye_missing": "One eye has no photograph, or the eyes are not known",
+    "same_eye": "The photographs filed as left and right show the same eye",
+    "field_missing": "An eye has fewer photographs than the programme takes",
     "duplicate_image": "The same photograph is filed under another patient",
     "not_fundus": "This is not a colour fundus photograph",
     "too_dark": "The photograph is too dark",
