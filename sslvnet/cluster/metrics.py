@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import ray
 from ray.util.metrics import Gauge
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sslvnet.results.run import DECISIONS, STATUSES, Run
 
@@ -53,7 +54,10 @@ def publisher(out: str) -> Callable[[Run], None]:
             get_if_exists=True,
             num_cpus=0,
             max_restarts=-1,
-            resources={"node:__internal_head__": 0.001},
+            # A submitted job's driver runs on the head, which is what Prometheus scrapes.
+            scheduling_strategy=NodeAffinitySchedulingStrategy(
+                ray.get_runtime_context().get_node_id(), soft=True
+            ),
         )
         .remote()
     )

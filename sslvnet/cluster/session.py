@@ -4,12 +4,13 @@ import logging
 import os
 import re
 import secrets
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sslvnet.errors import UserError
+from sslvnet.errors import Outage, UserError, describe
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -20,17 +21,27 @@ QUIET = {
 }
 # Without this, Ray finds the LAN address by opening a socket towards a public one, and binds it.
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+ANSWER_SECONDS = 10
 _OBJECT_STORE_BYTES = 2**30
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_PRIVATE = "sslvnet-private"
 
 
 def cluster_address(address: str | None) -> str | None:
     """None means a private Ray. Inside a Ray job, RAY_ADDRESS names the job's cluster."""
     address = address or os.environ.get("RAY_ADDRESS")
-    if address and "://" in address:
+    if address and not re.fullmatch(r"auto|local|[^/]+:\d{1,5}", address):
         raise UserError(
             f"{address} is not a HOST:PORT of a Ray head. For a dashboard's URL, use `sslvnet submit`."
         )
     return None if address in ("", "local") else address
+
+
+def is_private() -> bool:
+    """Whether this process started the Ray that it uses, which therefore cannot grow."""
+    import ray
+
+    return bool(ray.get_runtime_context().namespace == _PRIVATE)
 
 
 def is_loopback(address: str) -> bool:
@@ -64,6 +75,8 @@ def connected(address: str | None) -> Iterator[None]:
         os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
         os.environ.setdefault("RAY_AUTH_MODE", "token")
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    elif address != "auto":
+        _require_answer(address)
     import ray
 
     if ray.is_initialized():
@@ -93,13 +106,31 @@ def _silenced() -> Iterator[None]:
             os.close(copy)
 
 
+def _require_answer(address: str) -> None:
+    """Ray would go on calling a dead head for minutes. A live one greets each caller."""
+    host, _, port = address.rpartition(":")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), ANSWER_SECONDS) as head:
+            head.sendall(_HTTP2_GREETING)
+            answer = head.recv(4)
+    except OSError as error:
+        raise Outage(f"The Ray head at {address} does not answer: {describe(error)}.") from error
+    if answer == b"HTTP":
+        raise UserError(
+            f"{address} is a web server, not a Ray head's own port (usually 6379). "
+            "For a dashboard, use `sslvnet submit`."
+        )
+
+
 def _join(address: str) -> None:
     import ray
 
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+    except (ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from error
+    except (ConnectionError, RuntimeError) as error:
+        raise Outage(f"Cannot join the Ray cluster at {address}: {error}") from error
 
 
 def _start(home: str) -> None:
@@ -110,6 +141,7 @@ def _start(home: str) -> None:
     try:
         ray.init(
             "local",
+            namespace=_PRIVATE,
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
