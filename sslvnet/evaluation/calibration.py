@@ -8,8 +8,7 @@ from scipy.stats import binom
 
 from sslvnet.evaluation.metrics import errors_by_certainty
 from sslvnet.inference import triage
-from sslvnet.model.bundle import OperatingPoint
-from sslvnet.model.outputs import LABELS, NORMAL
+from sslvnet.model.outputs import NORMAL, OperatingPoint
 
 SENSITIVITY = 0.9
 CONFIDENCE = 0.95
@@ -52,13 +51,16 @@ def fit_labels(
     start: OperatingPoint, logits: np.ndarray, targets: np.ndarray, refit: np.ndarray
 ) -> OperatingPoint:
     """New calibration and thresholds for the labels marked in `refit`."""
-    scales, shifts, thresholds = list(start.scales), list(start.shifts), list(start.thresholds)
-    for label in np.flatnonzero(refit):
-        known = ~np.isnan(targets[:, label])
-        raw, truth = logits[known, label], targets[known, label]
-        scales[label], shifts[label] = platt(raw, truth)
-        thresholds[label] = f1_threshold(triage.sigmoid(raw * scales[label] + shifts[label]), truth)
-    return replace(start, scales=scales, shifts=shifts, thresholds=thresholds)
+    point = start
+    for column in np.flatnonzero(refit):
+        known = ~np.isnan(targets[:, column])
+        raw, truth = logits[known, column], targets[known, column]
+        scale, shift = platt(raw, truth)
+        threshold = f1_threshold(triage.sigmoid(raw * scale + shift), truth)
+        point = point.with_output(
+            point.names[column], scale=scale, shift=shift, threshold=threshold
+        )
+    return point
 
 
 def platt(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -101,13 +103,10 @@ def cases_needed(sensitivity: float) -> int:
 
 
 def uncalibrated(learned: np.ndarray) -> OperatingPoint:
-    count = len(LABELS)
-    return OperatingPoint(
-        scales=[1.0] * count,
-        shifts=[0.0] * count,
-        thresholds=[0.5] * count,
-        learned=learned.tolist(),
-    )
+    point = OperatingPoint.uncalibrated()
+    for name, known in zip(point.names, learned.tolist(), strict=True):
+        point = point.with_output(name, learned=known)
+    return point
 
 
 def cases_per_label(targets: np.ndarray) -> np.ndarray:

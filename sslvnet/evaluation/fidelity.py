@@ -11,7 +11,8 @@ from sslvnet.evaluation.metrics import headline
 from sslvnet.inference import triage
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.runtimes.precision import GPU_MODE, native_cpu_modes
-from sslvnet.model.bundle import Bundle, OperatingPoint
+from sslvnet.model.bundle import Bundle
+from sslvnet.model.outputs import OperatingPoint
 
 MEAN_CHANGE, AUC_CHANGE, SAME_CALLS = 0.005, 0.003, 0.995
 _FEWEST_IMAGES = 100

@@ -1,10 +1,9 @@
-"""Whether a picture is a readable colour fundus photograph."""
+"""Whether a picture is a readable colour fundus photograph. See `model/gate_rules.py`."""
 
 from sslvnet.imaging.quality import CLEAR, GREY, UNREADABLE, Measures, judge
+from sslvnet.model.gate_rules import BLACK, BURNT, DOUBTFUL, EXPLAINED_BY_CATARACT
 
 NOT_FUNDUS = "not_fundus"
-_DOUBTFUL = 0.85
-_BLACK = 12
 
 
 def gate(measures: Measures, strangeness: float, cataract: bool) -> tuple[float, str | None]:
@@ -13,15 +12,15 @@ def gate(measures: Measures, strangeness: float, cataract: bool) -> tuple[float,
     `strangeness` is the features' novelty over the bundle's limit.
     """
     score, fault = judge(measures)
-    grey = measures.colour < GREY and measures.brightness > _BLACK and measures.glare < 0.9
+    grey = measures.colour < GREY and measures.brightness > BLACK and measures.glare < BURNT
     if strangeness > 1 or grey:
         # A black or burnt-out frame is strange too, but calls for another photograph.
-        exposure = measures.brightness <= _BLACK or (
-            measures.colour >= GREY and measures.glare > 0.9
+        exposure = measures.brightness <= BLACK or (
+            measures.colour >= GREY and measures.glare > BURNT
         )
         return 0.0, fault if exposure and score < UNREADABLE else NOT_FUNDUS
-    if strangeness > _DOUBTFUL:
-        score = min(score, UNREADABLE + (CLEAR - UNREADABLE) * (1 - strangeness) / (1 - _DOUBTFUL))
+    if strangeness > DOUBTFUL:
+        score = min(score, UNREADABLE + (CLEAR - UNREADABLE) * (1 - strangeness) / (1 - DOUBTFUL))
     # A cataract blurs and greys the view. Another photograph would not help; a referral does.
-    explained = cataract and fault in ("blurred", "washed_out")
+    explained = cataract and fault in EXPLAINED_BY_CATARACT
     return score, fault if score < UNREADABLE and not explained else None

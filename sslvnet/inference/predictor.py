@@ -21,7 +21,7 @@ from sslvnet.inference.uncertainty import sampled_logits
 from sslvnet.io import storage
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.head import Features
-from sslvnet.model.outputs import LABELS
+from sslvnet.model.outputs import REFERABLE
 from sslvnet.model.weights import build_network, section, unpack
 from sslvnet.system.hardware import default_device
 from sslvnet.system.threads import map_ahead
@@ -34,9 +34,9 @@ class Outputs:
     """The network's answers for N images, before any operating point."""
 
     logits: np.ndarray
-    """(N, 8), without dropout."""
+    """(N, outputs), without dropout."""
     samples: np.ndarray
-    """(N, 20, 8), with dropout."""
+    """(N, 20, outputs), with dropout."""
     embeddings: np.ndarray
 
     @staticmethod
@@ -58,7 +58,7 @@ class Predictor:
         self.bundle = bundle
         self.threads = threads or torch.get_num_threads()
         tensors = unpack(weights or bundle.read_weights())
-        network = build_network(bundle.architecture, tensors)
+        network = build_network(bundle, tensors)
         place = torch.device(device) if device else default_device()
         self.mode = mode or choose_mode(bundle, place)
         key = f"{bundle.weights_sha256} {bundle.architecture}"
@@ -129,7 +129,10 @@ class Predictor:
 
     def _judge(self, outputs: Outputs, measures: Sequence[Measures]) -> list[Prediction]:
         point, limit = self.bundle.operating_point, self.bundle.novelty_limit
-        probability = triage.probabilities(point, outputs.logits)
+        every = triage.calibrated(point, outputs.logits)
+        labels, probability = point.labels, every[:, : len(point.labels)]
+        low_risk = triage.low_risk(point, every)
+        grades, eyes = triage.dr_grades(point, every), triage.eyes_seen(point, every)
         variance = triage.probabilities(point, outputs.samples).var(axis=1)
         calls = triage.label_calls(point.thresholds, probability)
         risks, doubts = triage.risk(probability), triage.uncertainty(point, probability, variance)
@@ -143,23 +146,26 @@ class Predictor:
             if not np.isfinite(outputs.logits[i]).all():
                 predictions.append(Prediction(status="failed", reason="not_finite"))
                 continue
-            found = [label for label, call in zip(LABELS, calls[i], strict=True) if call]
+            found = [label for label, call in zip(labels, calls[i], strict=True) if call]
             quality, fault = gate(image, float(strangeness[i]), "cataract" in found)
             verdict = (
                 ("ungradable", fault)
                 if fault
-                else triage.decide(point, calls[i], risks[i], quality < CLEAR)
+                else triage.decide(point, calls[i], low_risk[i], quality < CLEAR)
             )
             predictions.append(
                 Prediction(
                     decision=verdict[0],
                     reason=verdict[1],
                     labels=[] if fault else found,
-                    probabilities=_by_label(probability[i]),
-                    uncertainties=_by_label(variance[i]),
+                    probabilities=_by_name(labels, probability[i]),
+                    uncertainties=_by_name(labels, variance[i]),
                     uncertainty=float(doubts[i]),
                     risk=float(risks[i]),
                     quality=quality,
+                    dr_grade=None if fault else grades[i],
+                    prob_referable_dr=_by_name(point.names, every[i]).get(REFERABLE),
+                    eye_seen=None if fault else eyes[i],
                 )
             )
         return predictions
@@ -174,11 +180,12 @@ class Predictor:
         return predictions
 
     def _heat_maps(self, features: Features, pairs: list[tuple[int, str]]) -> np.ndarray:
+        names = self.bundle.operating_point.names
         index = torch.tensor(
-            [(i, LABELS.index(label)) for i, label in pairs], device=self.runtime.device
+            [(i, names.index(label)) for i, label in pairs], device=self.runtime.device
         )
         return grad_cam(self.head, features, index[:, 0], index[:, 1]).cpu().numpy()
 
 
-def _by_label(values: np.ndarray) -> dict[str, float]:
-    return {label: float(v) for label, v in zip(LABELS, values, strict=True) if not np.isnan(v)}
+def _by_name(names: Sequence[str], values: np.ndarray) -> dict[str, float]:
+    return {name: float(v) for name, v in zip(names, values, strict=True) if not np.isnan(v)}

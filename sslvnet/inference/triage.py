@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sslvnet.model.bundle import OperatingPoint
-from sslvnet.model.outputs import NORMAL
+from sslvnet.model.outputs import GRADES, NORMAL, RETINOPATHY, RIGHT_EYE, OperatingPoint
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -17,22 +16,65 @@ def logit(probabilities: np.ndarray) -> np.ndarray:
     return np.log(bounded / (1 - bounded))
 
 
+def calibrated(point: OperatingPoint, logits: np.ndarray) -> np.ndarray:
+    """(..., outputs) probabilities, with NaN for an output that the model never learned."""
+    scales, shifts, learned = zip(
+        *((o.scale, o.shift, o.learned) for o in point.outputs), strict=True
+    )
+    probability = np.where(learned, sigmoid(logits * scales + shifts), np.nan)
+    # A worse grade is never likelier than a milder one.
+    ladder = _ladder(point)
+    probability[..., ladder] = np.minimum.accumulate(probability[..., ladder], axis=-1)
+    return probability
+
+
 def probabilities(point: OperatingPoint, logits: np.ndarray) -> np.ndarray:
-    """(..., 8), with NaN for a label that the model never learned."""
-    return np.where(point.learned, sigmoid(logits * point.scales + point.shifts), np.nan)
+    """As `calibrated`, for the labels alone."""
+    return calibrated(point, logits)[..., : len(point.labels)]
+
+
+def _ladder(point: OperatingPoint) -> list[int]:
+    """The outputs for retinopathy of at least grade 1, 2, 3 and 4."""
+    return [RETINOPATHY, *(i for i, o in enumerate(point.outputs) if o.kind == "grade")]
+
+
+def dr_grades(point: OperatingPoint, probability: np.ndarray) -> list[int | None]:
+    """The highest grade whose threshold is reached, with those of all milder ones."""
+    if GRADES[0] not in point.names:
+        return [None] * len(probability)
+    ladder = _ladder(point)
+    reached = probability[:, ladder] >= [point.outputs[i].threshold for i in ladder]
+    return list(reached.cumprod(axis=1).sum(axis=1).tolist())
+
+
+def eyes_seen(point: OperatingPoint, probability: np.ndarray) -> list[str | None]:
+    if RIGHT_EYE not in point.names:
+        return [None] * len(probability)
+    column = point.names.index(RIGHT_EYE)
+    sure = point.outputs[column].threshold
+    return [
+        "right" if right >= sure else "left" if 1 - right >= sure else None
+        for right in probability[:, column]
+    ]
 
 
 def label_calls(thresholds: np.ndarray | list[float], probability: np.ndarray) -> np.ndarray:
-    """(N, 8) booleans. `normal` holds only where no disease does."""
+    """(N, labels) booleans. `normal` holds only where no disease does."""
     calls = probability >= thresholds
     calls[:, NORMAL] &= ~calls[:, 1:].any(axis=1)
     return calls
 
 
 def risk(probability: np.ndarray) -> np.ndarray:
-    """The chance of any disease: the mean of what `normal` and the seven diseases each imply."""
+    """The chance of any disease: the mean of what `normal` and the diseases each imply."""
     by_diseases = 1 - np.nanprod(1 - probability[:, 1:], axis=1)
     return np.nanmean([by_diseases, 1 - probability[:, NORMAL]], axis=0)
+
+
+def low_risk(point: OperatingPoint, probability: np.ndarray) -> np.ndarray:
+    """Which rows of `calibrated` are under the limit on risk, and under each output's own."""
+    over = probability > [output.clear_below for output in point.outputs]
+    return (risk(probability[:, : len(point.labels)]) < point.clear_below) & ~over.any(axis=1)
 
 
 def _wrong_chance(probability: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
@@ -55,14 +97,14 @@ def uncertainty(point: OperatingPoint, probability: np.ndarray, variance: np.nda
 
 
 def decide(
-    point: OperatingPoint, calls: np.ndarray, risk: float, poor_quality: bool
+    point: OperatingPoint, calls: np.ndarray, is_low_risk: bool, poor_quality: bool
 ) -> tuple[str, str | None]:
     """The decision and its reason, for one gradable image."""
     if calls[1:].any():
         return "refer", None
     if not all(point.learned[1:]):
         return "review", "partial_model"
-    if not risk < point.clear_below:
+    if not is_low_risk:
         return "review", "unsure"
     if point.learned[NORMAL] and not calls[NORMAL]:
         return "review", "contradiction"

@@ -6,7 +6,7 @@ from sslvnet.model.head import Fused, Head
 
 
 def sampled_logits(head: Head, fused: Fused) -> Tensor:
-    """(B, samples, 8). Every image meets the same stored masks."""
+    """(B, samples, outputs). Every image meets the same stored masks."""
     samples, images = len(head.mc_keep), len(next(iter(fused.summaries.values())))
     repeated = Fused(
         {name: value.repeat_interleave(samples, dim=0) for name, value in fused.summaries.items()},

@@ -10,26 +10,14 @@ from typing import Any
 
 from sslvnet.errors import UserError
 from sslvnet.io import storage
+from sslvnet.model import migrations
 from sslvnet.model.architecture import Architecture
-from sslvnet.model.outputs import LABELS
+from sslvnet.model.gate_rules import gate_rules
+from sslvnet.model.outputs import OperatingPoint, Output
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUNDLED = str(Path(__file__).with_name("bundled"))
 _DESCRIPTION, _WEIGHTS = "bundle.json", "model.safetensors"
-
-
-@dataclass(frozen=True, kw_only=True)
-class OperatingPoint:
-    """How logits become probabilities, labels and decisions. Lists run over the eight labels."""
-
-    scales: list[float]
-    shifts: list[float]
-    thresholds: list[float]
-    learned: list[bool]
-    """False for a label with no training cases, which then gets no probability."""
-    clear_below: float = 0.0
-    """Only a risk under this can be `no_finding`."""
-    uncertainty_measure: str = "variance"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,24 +33,26 @@ class Bundle:
     training: dict[str, Any] = field(default_factory=dict)
     seen: list[str] = field(default_factory=list)
     """Fingerprints of the images that set the weights or the operating point."""
+    held_out: dict[str, list[str]] = field(default_factory=dict)
+    """Fingerprints of the `validation` and `test` images, which later runs keep on those sides."""
     location: str = field(default="", compare=False)
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        size = self.architecture.image_size
+        return {"crop": "retina", "resize": "stretch", "size": size, "channels": "RGB"}
 
     def description(self) -> dict[str, Any]:
         fields = asdict(self)
         del fields["location"]
-        size = self.architecture.image_size
-        preprocessing = {"crop": "retina", "resize": "stretch", "size": size, "channels": "RGB"}
-        fixed = {"format_version": FORMAT_VERSION, "labels": LABELS, "preprocessing": preprocessing}
-        return fixed | fields
+        return {"format_version": FORMAT_VERSION, "preprocessing": self.preprocessing} | fields
 
     @cached_property
     def model_id(self) -> str:
-        """The hash of what decides a result: the weights, the network and the operating point."""
-        shape = asdict(self.architecture)
-        # The weights already tell this, and bundles of format 1 keep their ids without it.
-        del shape["spot_counter"]
-        decisive = [self.weights_sha256, shape, asdict(self.operating_point), self.novelty_limit]
-        digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]
+        """The hash of what decides a result: weights, network, operating point and gate."""
+        model = [self.weights_sha256, asdict(self.architecture), asdict(self.operating_point)]
+        decisive = json.dumps([*model, self.novelty_limit, gate_rules()], sort_keys=True)
+        digest = hashlib.sha256(decisive.encode()).hexdigest()[:16]
         return digest if self.trained else f"untrained-{digest}"
 
     def read_weights(self) -> bytes:
@@ -99,13 +89,34 @@ def read_bundle(location: str | os.PathLike[str] | None = None) -> Bundle:
     if folder is None:
         raise UserError(f"{given} is not a model bundle: it has no {_DESCRIPTION}.")
     try:
-        fields = json.loads(storage.read(storage.join(folder, _DESCRIPTION)))
-        if (version := fields.pop("format_version")) > FORMAT_VERSION:
-            raise UserError(f"{folder} has bundle format {version}. Upgrade sslvnet to read it.")
-        for derived in ("model_id", "labels", "preprocessing"):
-            del fields[derived]
-        fields["architecture"] = Architecture(**fields["architecture"])
-        fields["operating_point"] = OperatingPoint(**fields["operating_point"])
-        return Bundle(**fields, location=folder)
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{_DESCRIPTION} at {folder} is damaged: {error!r}") from error
+        return _parse(json.loads(storage.read(storage.join(folder, _DESCRIPTION))), folder)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UserError(
+            f"{_DESCRIPTION} at {folder} is damaged: {problem}. Copy the bundle again."
+        ) from error
+
+
+def _parse(fields: dict[str, Any], folder: str) -> Bundle:
+    if (version := fields.pop("format_version")) > FORMAT_VERSION:
+        raise UserError(f"{folder} has bundle format {version}. Upgrade sslvnet to read it.")
+    for older in range(version, FORMAT_VERSION):
+        migrations.STEPS[older](fields)
+    stored_id, preprocessing = fields.pop("model_id"), fields.pop("preprocessing")
+    point = fields.pop("operating_point")
+    outputs = tuple(Output(**output) for output in point.pop("outputs"))
+    bundle = Bundle(
+        architecture=Architecture(**fields.pop("architecture")),
+        operating_point=OperatingPoint(outputs=outputs, **point),
+        location=folder,
+        **fields,
+    )
+    if preprocessing != bundle.preprocessing:
+        raise UserError(
+            f"{_DESCRIPTION} at {folder} asks for the preprocessing {preprocessing}, but this "
+            f"version can give its network only {bundle.preprocessing}. Use another bundle."
+        )
+    if version < FORMAT_VERSION:
+        # Results already name it by this id. A changed copy is a new object, with its own.
+        vars(bundle)["model_id"] = stored_id
+    return bundle

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from sslvnet.model.architecture import GRID, MC_SAMPLES, Architecture
 from sslvnet.model.backbones import to_grid
 from sslvnet.model.lesion_graph import LesionGraph
-from sslvnet.model.outputs import LABELS
 from sslvnet.model.spot_counter import SpotCounter
 
 Features = dict[str, Tensor]
@@ -35,14 +34,14 @@ class Head(nn.Module):
 
     mc_keep: Tensor
 
-    def __init__(self, architecture: Architecture, channels: dict[str, int]) -> None:
+    def __init__(self, architecture: Architecture, channels: dict[str, int], outputs: int) -> None:
         super().__init__()
         width, heads = architecture.width, architecture.heads
         self.dropout = architecture.dropout
         self.gated = next(iter(channels))
         self.attention = self.graph = self.stages = self.spots = None
         if architecture.spot_counter and "cnn" in channels:
-            self.spots = SpotCounter(channels["cnn"])
+            self.spots = SpotCounter(channels["cnn"], outputs)
         if architecture.lesion_attention:
             self.attention = nn.Sequential(
                 nn.Linear(channels[self.gated], 32), nn.GELU(), nn.Linear(32, 1), nn.Sigmoid()
@@ -59,7 +58,7 @@ class Head(nn.Module):
             self.stages = nn.ModuleList(Block(width, heads, mlp_ratio=2) for _ in range(2))
             self.norm = nn.LayerNorm(width)
             voters["transformer"] = width
-        self.outputs = nn.ModuleDict({n: nn.Linear(c, len(LABELS)) for n, c in voters.items()})
+        self.outputs = nn.ModuleDict({n: nn.Linear(c, outputs) for n, c in voters.items()})
         self.keep_widths = {"tokens": width, **voters}
         draws = torch.rand(MC_SAMPLES, sum(self.keep_widths.values()))
         self.register_buffer("mc_keep", draws >= self.dropout)
@@ -100,7 +99,7 @@ class Head(nn.Module):
         return Fused(summaries, None if self.stages is None else pooled)
 
     def vote(self, fused: Fused, keep: Tensor | None = None) -> Tensor:
-        """(B, parts, 8) logits. `keep` is (B, D) booleans, or None for no dropout."""
+        """(B, parts, outputs) logits. `keep` is (B, D) booleans, or None for no dropout."""
         scales: dict[str, Tensor | float] = dict.fromkeys(self.keep_widths, 1.0)
         if keep is not None:
             pieces = (keep / (1 - self.dropout)).split(list(self.keep_widths.values()), dim=1)

@@ -4,18 +4,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sslvnet.model.outputs import LABELS, NORMAL, RETINOPATHY
+from sslvnet.model.outputs import NORMAL, RETINOPATHY
 
 _PRIOR = -4.0
 
 
 class SpotCounter(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, outputs: int) -> None:
         super().__init__()
         self.detect = nn.Linear(channels, 1)
         nn.init.zeros_(self.detect.weight)
         nn.init.constant_(self.detect.bias, _PRIOR)
-        meaning = torch.zeros(len(LABELS))
+        meaning = torch.zeros(outputs)
         meaning[NORMAL], meaning[RETINOPATHY] = -0.5, 0.7
         self.meaning = nn.Parameter(meaning)
 
@@ -24,6 +24,6 @@ class SpotCounter(nn.Module):
         return self.detect(features.permute(0, 2, 3, 1)).flatten(1).float()
 
     def forward(self, features: Tensor) -> Tensor:
-        """(B, 8): what the count adds to each label's logit."""
+        """(B, outputs): what the count adds to each logit."""
         count = F.softplus(self.cells(features)).sum(dim=1, keepdim=True)
         return (0.3 + count).log() * self.meaning

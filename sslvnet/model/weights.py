@@ -4,7 +4,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from sslvnet.model.architecture import Architecture
+from sslvnet.errors import UserError
+from sslvnet.model.bundle import Bundle
 from sslvnet.model.network import SSLVNet
 
 Tensors = dict[str, Tensor]
@@ -36,9 +37,16 @@ def section(tensors: Tensors, prefix: str) -> Tensors:
     return {name.removeprefix(start): v for name, v in tensors.items() if name.startswith(start)}
 
 
-def build_network(architecture: Architecture, tensors: Tensors) -> SSLVNet:
+def build_network(bundle: Bundle, tensors: Tensors) -> SSLVNet:
     """The network in evaluation mode, with no download and no time spent on random weights."""
     with torch.device("meta"):
-        network = SSLVNet(architecture)
-    network.load_state_dict({name: tensors[name] for name in network.state_dict()}, assign=True)
+        network = SSLVNet(bundle.architecture, len(bundle.operating_point.outputs))
+    wanted = network.state_dict()
+    for name, value in wanted.items():
+        if name not in tensors or tensors[name].shape != value.shape:
+            raise UserError(
+                f"The weights at {bundle.location} do not fit the network and outputs that "
+                f"bundle.json describes ({name}). Copy the bundle again."
+            )
+    network.load_state_dict({name: tensors[name] for name in wanted}, assign=True)
     return network.eval().requires_grad_(False)

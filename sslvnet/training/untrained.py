@@ -6,9 +6,9 @@ import torch
 
 from sslvnet.inference.runtimes.int8 import int8_ranges
 from sslvnet.model.architecture import ARCHITECTURES, Preset
-from sslvnet.model.bundle import Bundle, OperatingPoint, refuse_overwrite
+from sslvnet.model.bundle import Bundle, refuse_overwrite
 from sslvnet.model.network import SSLVNet
-from sslvnet.model.outputs import LABELS
+from sslvnet.model.outputs import LABELS, OperatingPoint, Output
 from sslvnet.model.weights import pack
 
 
@@ -22,15 +22,13 @@ def init_model(preset: Preset, out: str, seed: int = 0) -> Bundle:
     # Without batch statistics, the activations of a deep random CNN die away.
     torch.optim.swa_utils.update_bn([noise], network.backbones["cnn"])
     weights = pack(network.state_dict() | int8_ranges(network, [noise]))
-    point = OperatingPoint(
-        scales=[0.25] * len(LABELS),
-        shifts=[2.0 if label == "other" else -2.0 for label in LABELS],
-        thresholds=[0.5] * len(LABELS),
-        learned=[True] * len(LABELS),
+    outputs = tuple(
+        Output(name=label, kind="label", scale=0.25, shift=2.0 if label == "other" else -2.0)
+        for label in LABELS
     )
     return Bundle(
         architecture=architecture,
-        operating_point=point,
+        operating_point=OperatingPoint(outputs=outputs),
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         trained=False,
     ).save(out, weights)

@@ -18,8 +18,8 @@ from sslvnet.inference import triage
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.runtimes.precision import REFERENCE
 from sslvnet.io import storage
-from sslvnet.model.bundle import OperatingPoint, read_bundle, refuse_overwrite
-from sslvnet.model.outputs import LABELS
+from sslvnet.model.bundle import read_bundle, refuse_overwrite
+from sslvnet.model.outputs import LABELS, OperatingPoint
 from sslvnet.system.threads import core_count, map_ahead
 
 FEWEST_CASES = 20
@@ -114,7 +114,7 @@ def _trade_off(
         read = np.array(
             [
                 triage.decide(trial, c, r, False)[0] != "no_finding"
-                for c, r in zip(calls, risk, strict=True)
+                for c, r in zip(calls, risk < trial.clear_below, strict=True)
             ]
         )
         figures = {"sensitivity": float(read[diseased].mean()), "workload": float(read.mean())}

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
@@ -11,12 +9,14 @@ from sslvnet.imaging.quality import CLEAR, UNREADABLE, Measures, judge, measure
 from sslvnet.imaging.retina import crop_retina
 from sslvnet.inference import triage
 from sslvnet.inference.gate import gate
-from sslvnet.model.bundle import OperatingPoint
+from sslvnet.model.outputs import GRADES, LABELS, RIGHT_EYE, OperatingPoint, Output
 from tests.helpers import encode, retina
 
 POINT = OperatingPoint(
-    scales=[1] * 8, shifts=[0] * 8, thresholds=[0.4] * 8, learned=[True] * 8, clear_below=0.3
+    outputs=tuple(Output(name=name, kind="label", threshold=0.4) for name in LABELS),
+    clear_below=0.3,
 )
+GRADING = OperatingPoint.uncalibrated((*LABELS, *GRADES, RIGHT_EYE))
 GOOD = Measures(
     colour=0.6, brightness=140, glare=0, clipped=0, detail=1, sharpness=1.3, coverage=1, roundness=1
 )
@@ -27,7 +27,7 @@ def decide(probability, point=POINT, poor=False):
     return triage.decide(
         point,
         triage.label_calls(point.thresholds, probability)[0],
-        triage.risk(probability)[0],
+        triage.low_risk(point, probability)[0],
         poor,
     )
 
@@ -38,13 +38,39 @@ def test_each_decision():
     assert decide(healthy, poor=True) == ("review", "low_quality")
     assert decide([0.9, 0.5] + [0.01] * 6) == ("refer", None)
     assert decide([0.5, 0.3] + [0.01] * 6) == ("review", "unsure")
-    assert decide([0.9] + [0.01] * 7, replace(POINT, thresholds=[0.95] * 8)) == (
+    assert decide([0.9] + [0.01] * 7, POINT.with_output("normal", threshold=0.95)) == (
         "review",
         "contradiction",
     )
-    assert decide(healthy, replace(POINT, learned=[True] * 7 + [False])) == (
+    assert decide(healthy, POINT.with_output("other", learned=False)) == (
         "review",
         "partial_model",
+    )
+
+
+def test_an_outputs_own_limit_holds_back_an_eye_of_low_risk():
+    faint = [0.9, 0.01, 0.06] + [0.01] * 5
+    assert decide(faint) == ("no_finding", None)
+    assert decide(faint, POINT.with_output("glaucoma", clear_below=0.05)) == ("review", "unsure")
+
+
+@given(st.lists(st.floats(-9, 9), min_size=12, max_size=12))
+def test_grades_agree_with_the_retinopathy_label(logits):
+    probability = triage.calibrated(GRADING, np.array([logits]))
+    assert (np.diff(probability[0, [1, 8, 9, 10]]) <= 0).all()
+    called = triage.label_calls(GRADING.thresholds, probability[:, :8])[0, 1]
+    assert (triage.dr_grades(GRADING, probability)[0] > 0) == called
+
+
+def test_grade_and_side_are_read_from_their_outputs():
+    logits = np.full((3, 12), -5.0)
+    logits[1:, 1], logits[2, 8:10], logits[:, 11] = 5, 5, (-5, 1, 5)
+    point = GRADING.with_output(RIGHT_EYE, threshold=0.9)
+    probability = triage.calibrated(point, logits)
+    assert triage.dr_grades(point, probability) == [0, 1, 3]
+    assert triage.eyes_seen(point, probability) == ["left", None, "right"]
+    assert (
+        triage.dr_grades(POINT, probability) == triage.eyes_seen(POINT, probability) == [None] * 3
     )
 
 

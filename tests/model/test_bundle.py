@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from sslvnet import load_model
 from sslvnet.errors import UserError
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.runtimes.precision import REFERENCE
+from sslvnet.inference.triage import probabilities
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.bundle import BUNDLED, read_bundle
 from sslvnet.model.network import SSLVNet
@@ -80,12 +83,68 @@ def test_a_bundle_loads_from_s3(tiny, bucket):
     assert load_model(f"{bucket}/run").bundle.model_id == bundle.model_id
 
 
-def test_a_bundle_of_format_1_keeps_its_id_and_its_answers():
-    """The files and the figures are from version 0.1.0."""
-    bundle = read_bundle(Path(__file__).with_name("format_1"))
-    pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
-    logits = Predictor(bundle, device="cpu", mode=REFERENCE).outputs(pixels).logits[0]
-    assert bundle.model_id == "untrained-1f73a94d50c8bf73"
-    assert logits == pytest.approx(
-        [-0.2233, 0.0057, 0.0415, 0.1633, 0.1291, -0.3006, 0.0867, 0.0609], abs=2e-4
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda fields: fields["operating_point"]["outputs"].reverse(), "must start with normal"),
+        (lambda fields: fields["preprocessing"].update(channels="BGR"), "preprocessing .*BGR"),
+        (lambda fields: fields["operating_point"]["outputs"][1].update(kind="eye"), "of kind"),
+        (lambda fields: fields["operating_point"]["outputs"][1].update(scale=-1), "impossible"),
+        (lambda fields: fields.pop("architecture"), "lacks 'architecture'"),
+        (
+            lambda fields: fields["operating_point"]["outputs"].append(
+                {"name": "drusen", "kind": "label"}
+            ),
+            "do not fit",
+        ),
+    ],
+)
+def test_outputs_and_preprocessing_are_checked_on_load(tiny, tmp_path, change, message):
+    description = Path(shutil.copytree(tiny, tmp_path / "copy")) / "bundle.json"
+    fields = json.loads(description.read_text())
+    change(fields)
+    description.write_text(json.dumps(fields))
+    with pytest.raises(UserError, match=message):
+        load_model(description.parent)
+
+
+@pytest.mark.parametrize(
+    "rule", ["sslvnet.model.gate_rules.DOUBTFUL", "sslvnet.imaging.rules.RULES"]
+)
+def test_a_changed_gate_is_another_model(tiny, monkeypatch, rule):
+    before = read_bundle(tiny).model_id
+    monkeypatch.setattr(rule, 0.5)
+    assert read_bundle(tiny).model_id != before
+
+
+def test_a_models_id_needs_no_heavy_import():
+    script = (
+        "import sys; from sslvnet.model.bundle import read_bundle; read_bundle().model_id; "
+        "print(sorted({'torch', 'cv2'} & set(sys.modules)))"
     )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("folder", "model_id", "expected"),
+    [
+        (
+            "format_1",
+            "untrained-1f73a94d50c8bf73",
+            [0.4444, 0.5014, 0.5104, 0.5407, 0.5322, 0.4254, 0.5217, 0.5152],
+        ),
+        (
+            "format_2",
+            "untrained-9e7f34895f06bcd7",
+            [0.5172, 0.573, 0.4631, 0.4702, 0.4762, 0.4234, 0.4974, 0.2813],
+        ),
+    ],
+)
+def test_an_older_bundle_keeps_its_id_and_its_answers(folder, model_id, expected):
+    """The files and the figures are from versions 0.1.0 and 0.2.0."""
+    bundle = read_bundle(Path(__file__).with_name(folder))
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
+    logits = Predictor(bundle, device="cpu", mode=REFERENCE).outputs(pixels).logits
+    assert bundle.model_id == model_id
+    assert probabilities(bundle.operating_point, logits)[0] == pytest.approx(expected, abs=1e-4)
+    assert replace(bundle, novelty_limit=0.5).model_id != model_id
