@@ -43,6 +43,12 @@ def resolve(location: str | os.PathLike[str]) -> str:
     return text
 
 
+def resolve_name(location: str) -> str:
+    """As `resolve`, but a link keeps its own name, as it does in a listing."""
+    folder, slash, name = location.rpartition("/")
+    return join(resolve(folder or slash or "."), name)
+
+
 def join(folder: str, *names: str) -> str:
     return "/".join([folder.rstrip("/"), *names])
 
@@ -62,9 +68,27 @@ def filesystem(location: str) -> Any:
 @cache
 def _filesystem(protocol: str) -> Any:
     try:
-        return fsspec.filesystem(protocol, **(_S3_OPTIONS if protocol == "s3" else {}))
+        return _s3() if protocol == "s3" else fsspec.filesystem(protocol)
     except (ValueError, ImportError) as error:
         raise UserError(f"Cannot open {protocol}:// locations: {error}") from error
+
+
+def _s3() -> Any:
+    from sslvnet.io.s3 import LiteralS3
+
+    return LiteralS3(**_S3_OPTIONS)
+
+
+def is_gone(location: str) -> bool:
+    """True only if the store says so. A refusal or a failure proves nothing."""
+    try:
+        os.lstat(location) if is_local(location) else filesystem(location).info(location)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    # Each store has its own errors.
+    except Exception:
+        return False
+    return False
 
 
 def exists(location: str) -> bool:

@@ -4,27 +4,31 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping
-from datetime import date
 from typing import Any
 
 from sslvnet.errors import UserError
 from sslvnet.io import storage
+from sslvnet.io.dates import column_dates, plain_date
 from sslvnet.io.tables import BLANKS, IMAGE_COLUMN, PATIENT_COLUMN, read_table
+from sslvnet.screening.row import Row
 
 Identity = dict[str, Any]
 """Those of `FIELDS` that are known."""
 
-FIELDS = ("site", "patient_id", "visit_date", "eye")
-_HEADINGS = {
+HEADINGS = {
     "site": ("site", "clinic"),
+    "issuer": ("issuer",),
     "patient_id": PATIENT_COLUMN,
     "visit_date": ("visit_date", "date"),
     "eye": ("eye", "laterality"),
+    "field": ("field",),
 }
-_EYES = dict.fromkeys(("left", "l", "os", "oi"), "left") | dict.fromkeys(
+FIELDS = tuple(HEADINGS)
+EYES = dict.fromkeys(("left", "l", "os", "oi"), "left") | dict.fromkeys(
     ("right", "r", "od"), "right"
 )
-_EYE_WORD = "|".join(_EYES)
+_NAMES = {heading: name for name, headings in HEADINGS.items() for heading in headings}
+_EYE_WORD = "|".join(EYES)
 _FILE_NAME = re.compile(
     # A camera's counter, a date and a scan number are not patients.
     r"(?!(?:img|image|dsc[nf]?|photo|pic|scan|fundus|eye)\d|(?:19|20)\d\d[01]\d[0-3]\d\D)"
@@ -32,32 +36,66 @@ _FILE_NAME = re.compile(
     re.IGNORECASE,
 )
 _PLACEHOLDERS = BLANKS | {"anonymous", "anonymized", "anonymised", "anon", "removed", "noid"}
+_UNSET_CLOCK = re.compile(r"(1970|1980|2000)\D?01\D?01")
+
+
+def patient_key(issuer: str | None, site: str | None, patient_id: str) -> str:
+    """A patient is an ID and whoever issued it, whatever the case of that name."""
+    source = unicodedata.normalize("NFC", (issuer or site or "").strip()).casefold()
+    return short_hash(source, patient_id)
+
+
+def short_hash(*parts: Any) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()
+
+
+def identity_of(row: Row) -> Identity:
+    return {name: value for name in FIELDS if (value := getattr(row, name)) is not None}
+
+
+def is_same_photograph(one: Row, other: Row) -> bool:
+    """Whether two rows give the same bytes to the same eye of the same patient."""
+
+    def key(row: Row) -> tuple[Any, ...]:
+        patient = row.patient_id and patient_key(row.issuer, row.site, row.patient_id)
+        return row.content_hash or row.uri, patient, row.eye, row.visit_date
+
+    return key(one) == key(other)
+
+
+def tag_columns(tags: Mapping[str, str]) -> dict[str, Any]:
+    """The columns of a `Row` that a file's own tags fill."""
+    taken = tags.get("exif_date", "")
+    stated = {} if _UNSET_CLOCK.match(taken) else _understood({"visit_date": taken})
+    stated |= _understood({name: text for name, text in tags.items() if name in HEADINGS})
+    others = (name for name in tags if name not in HEADINGS and name != "exif_date")
+    return stated | {name: _cleaned(tags[name]) or None for name in others}
 
 
 class Identities:
-    """The manifest wins, then the user's pattern, then DICOM tags, then the file's name."""
+    """The manifest wins, then the user's pattern, then the file's tags, then its name."""
 
     def __init__(self, archive: str, manifest: str | None, pattern: str | None) -> None:
         self.archive = archive
         self.pattern = _compile(pattern) if pattern else None
         self.manifest = self._read_manifest(storage.resolve(manifest)) if manifest else {}
 
-    def of(self, uri: str, tags: Mapping[str, str] | None = None) -> Identity:
-        path = self._below_archive(uri)
-        from_name = _FILE_NAME.match(storage.name_of(uri)) if self.pattern is None else None
-        from_pattern = self.pattern.search(path) if self.pattern else None
-        return (
-            _understood(from_name.groupdict() if from_name else {})
-            | _understood(tags or {})
-            | _understood(from_pattern.groupdict() if from_pattern else {})
-            | self.manifest.get(path, {})
-        )
+    def of(self, uri: str, tagged: Identity | None = None) -> Identity:
+        return merged(self.from_name(uri), tagged or {}, self.stated(uri) or {})
 
-    def naming(self, uri: str) -> str:
-        """Changes when the file would be identified differently, given the same bytes."""
-        return hashlib.blake2b(
-            repr(sorted(self.of(uri).items())).encode(), digest_size=6
-        ).hexdigest()
+    def from_name(self, uri: str) -> Identity:
+        found = None if self.pattern else _FILE_NAME.match(storage.name_of(uri))
+        return {"patient_id": found[1], "eye": EYES[found[2].casefold()]} if found else {}
+
+    def stated(self, uri: str) -> Identity | None:
+        """What the user's pattern and manifest say, or None if neither covers the file."""
+        if not (self.pattern or self.manifest):
+            return None
+        path = self._below_archive(uri)
+        found = self.pattern.search(path) if self.pattern else None
+        if found is None:
+            return self.manifest.get(path)
+        return _understood(found.groupdict()) | self.manifest.get(path, {})
 
     def in_manifest(self, uri: str) -> bool:
         return self._below_archive(uri) in self.manifest
@@ -67,26 +105,41 @@ class Identities:
         return unicodedata.normalize("NFC", path)
 
     def _read_manifest(self, location: str) -> dict[str, Identity]:
+        rows = list(read_table(location, {"image": IMAGE_COLUMN} | HEADINGS, ("image",)))
+        if not rows:
+            raise UserError(f"{location} has no rows.")
+        if len(rows[0].cells) == 1:
+            raise UserError(f"{location} has none of the columns {', '.join(FIELDS)}.")
+        texts = {row.cells.get("visit_date", "") for row in rows}
+        dates = column_dates(texts, location, "visit_date")
         manifest: dict[str, Identity] = {}
-        for row in read_table(location, {"image": IMAGE_COLUMN} | _HEADINGS, ("image",)):
+        for row in rows:
             image = row.cells.pop("image")
-            if not row.cells:
-                raise UserError(f"{location} has none of the columns {', '.join(FIELDS)}.")
-            identity = _understood(row.cells)
+            day = dates[row.cells.get("visit_date", "")]
+            identity = _understood(row.cells) | ({"visit_date": day} if day else {})
             for name, text in row.cells.items():
                 if name not in identity and text.lower() not in _PLACEHOLDERS:
                     wanted = "left or right" if name == "eye" else "year first, as 2026-01-31"
                     raise row.error(f"{name} is '{text}'. Write it {wanted}.")
             if image.startswith("/"):
-                image = storage.join(
-                    storage.resolve(storage.parent_of(image) or "/"), storage.name_of(image)
-                )
+                image = storage.resolve_name(image)
             path = self._below_archive(image.replace("\\", "/").removeprefix("./"))
             if manifest.setdefault(path, identity) != identity:
                 raise row.error(f"{image} is listed earlier with other details.")
-        if not manifest:
-            raise UserError(f"{location} has no rows.")
         return manifest
+
+
+def merged(named: Identity, tagged: Identity, stated: Identity) -> Identity:
+    identity = named | tagged | stated
+    # A tag's issuer vouches only for the tag's own ID.
+    if "issuer" not in stated and identity.get("patient_id") != tagged.get("patient_id"):
+        identity.pop("issuer", None)
+    return identity
+
+
+def naming(identity: Identity) -> str:
+    """Of what the path and the manifest say, so that a change shows without reading the file."""
+    return hashlib.blake2b(repr(sorted(identity.items())).encode(), digest_size=6).hexdigest()
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -96,34 +149,27 @@ def _compile(pattern: str) -> re.Pattern[str]:
         raise UserError(f"The pattern is not a valid regex: {error}.") from error
     if not compiled.groupindex or not set(compiled.groupindex) <= set(_NAMES):
         raise UserError(
-            "The pattern needs groups named site, patient, date or eye, as in (?P<patient>\\d+)."
+            "The pattern needs groups named site, patient, date, eye or field, "
+            "as in (?P<patient>\\d+)."
         )
     return compiled
 
 
-_NAMES = {heading: name for name, headings in _HEADINGS.items() for heading in headings}
+def _cleaned(text: str | None) -> str:
+    return (text or "").replace("\0", "").encode(errors="replace").decode().strip()
+
+
+_READERS: dict[str, Any] = {
+    "eye": lambda text: EYES.get(text.lower()),
+    "visit_date": plain_date,
+    "field": str.lower,
+}
 
 
 def _understood(texts: Mapping[str, str | None]) -> Identity:
     identity: Identity = {}
     for heading, raw in texts.items():
-        name, text = _NAMES[heading], (raw or "").replace("\0", "").strip()
-        if text.lower() not in _PLACEHOLDERS:
-            value = (
-                _EYES.get(text.lower())
-                if name == "eye"
-                else _date(text)
-                if name == "visit_date"
-                else text
-            )
-            if value:
-                identity[name] = value
+        name, text = _NAMES[heading], _cleaned(raw)
+        if text.lower() not in _PLACEHOLDERS and (value := _READERS.get(name, str)(text)):
+            identity[name] = value
     return identity
-
-
-def _date(text: str) -> date | None:
-    parts = re.fullmatch(r"(\d{4})(?:(\d\d)(\d\d)|[-/._](\d\d?)[-/._](\d\d?))(?:[T ].*)?", text)
-    try:
-        return date(*map(int, filter(None, parts.groups()))) if parts else None
-    except ValueError:
-        return None

@@ -1,0 +1,62 @@
+"""A dataclass as a table: its fields give the Arrow schema, and through that the SQL table."""
+
+from collections.abc import Sequence
+from dataclasses import field, fields
+from datetime import UTC, date, datetime
+from functools import cache
+from operator import attrgetter
+from types import UnionType
+from typing import Any, TypeVar, get_args
+
+import pyarrow as pa
+
+Value = TypeVar("Value")
+
+ARROW_TYPES: dict[Any, pa.DataType] = {
+    str: pa.string(),
+    int: pa.int64(),
+    bool: pa.bool_(),
+    float: pa.float64(),
+    date: pa.date32(),
+    datetime: pa.timestamp("us", "UTC"),
+    list[str]: pa.list_(pa.string()),
+}
+
+
+def column(description: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"description": description})
+
+
+@cache
+def schema_of(kind: Any) -> pa.Schema:
+    return pa.schema(
+        (f.name, ARROW_TYPES[get_args(f.type)[0] if isinstance(f.type, UnionType) else f.type])
+        for f in fields(kind)
+    )
+
+
+def to_table(kind: Any, rows: Sequence[Any]) -> pa.Table:
+    schema = schema_of(kind)
+    if not rows:
+        return schema.empty_table()
+    return pa.table(list(zip(*map(attrgetter(*schema.names), rows), strict=True)), schema=schema)
+
+
+def from_table(kind: type[Value], table: pa.Table) -> list[Value]:
+    return list(map(kind, *(values(table[name]) for name in schema_of(kind).names)))
+
+
+def values(column: pa.ChunkedArray) -> list[Any]:
+    """A column as Python values. NumPy makes them far faster than `to_pylist`."""
+    if column.null_count == len(column):
+        return [None] * len(column)
+    if pa.types.is_list(column.type):
+        return list(column.to_pylist())
+    objects = column.to_numpy()
+    if pa.types.is_timestamp(column.type):
+        return [moment and moment.replace(tzinfo=UTC) for moment in objects.tolist()]
+    if column.null_count and objects.dtype != object:
+        filled = column.fill_null(0).to_numpy() if pa.types.is_integer(column.type) else objects
+        objects = filled.astype(object)
+        objects[column.is_null().to_numpy()] = None
+    return list(objects.tolist())
