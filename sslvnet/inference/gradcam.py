@@ -1,18 +1,28 @@
-"""Grad-CAM on the CNN's last map, with no backward pass through a backbone."""
+"""Grad-CAM on the CNN's last map, cell by cell and in closed form, so with no backward pass.
 
-import torch
+Grad-CAM as published averages the gradient over the cells. That suits plain average pooling, but
+lesion attention gives most cells no weight, and the average lights up the very cells that the
+network ignores. Here each cell keeps its own gradient (HiResCAM, Draelos and Carin, 2020).
+"""
+
 from torch import Tensor
 
 from sslvnet.model.head import Features, Head
 
 
+def evidence(head: Head, features: Features) -> Tensor:
+    """(B, outputs, h, w): what each cell adds to each logit, by the CNN's vote and the spots."""
+    cells = features[head.gated].permute(0, 2, 3, 1)
+    weight = head.outputs[head.gated].weight
+    added = cells @ weight.T / (cells.shape[1] * cells.shape[2] * len(head.outputs))
+    if head.attention is not None:
+        added = added * head.weigh(head.attention(cells))
+    if head.spots is not None:
+        added = added + head.spots.shares(features["cnn"]).view(added.shape)
+    return added.permute(0, 3, 1, 2)
+
+
 def grad_cam(head: Head, features: Features, images: Tensor, labels: Tensor) -> Tensor:
     """One (h, w) map in 0..1 for each pair of an image in the batch and a label."""
-    chosen = {name: maps[images] for name, maps in features.items()}
-    with torch.enable_grad():
-        activations = chosen[head.gated].requires_grad_()
-        logits = head(chosen).gather(1, labels[:, None])
-        (gradients,) = torch.autograd.grad(logits.sum(), activations)
-    weights = gradients.mean(dim=(2, 3), keepdim=True)
-    heat = (weights * activations.detach()).sum(dim=1).relu()
+    heat = evidence(head, features)[images, labels].relu()
     return heat / heat.amax(dim=(1, 2), keepdim=True).clamp(min=1e-20)

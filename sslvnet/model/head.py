@@ -66,6 +66,11 @@ class Head(nn.Module):
     def forward(self, features: Features, keep: Tensor | None = None) -> Tensor:
         return self.vote(self.fuse(features), keep).mean(dim=1)
 
+    @staticmethod
+    def weigh(attention: Tensor) -> Tensor:
+        """(B, h, w, 1) attention, scaled to a mean of about 1."""
+        return attention / (attention.mean(dim=(1, 2), keepdim=True) + 1e-3)
+
     def fuse(self, features: Features, *, detach: bool = False) -> Fused:
         """With `detach`, the graph and the transformer send no gradient to the backbones."""
         maps = {
@@ -79,8 +84,7 @@ class Head(nn.Module):
             attention = attention / (attention.amax(dim=(1, 2), keepdim=True) + 1e-6)
         else:
             attention = self.attention(maps[self.gated]).float()
-            weights = attention / (attention.mean(dim=(1, 2), keepdim=True) + 1e-3)
-            maps[self.gated] = maps[self.gated] * weights
+            maps[self.gated] = maps[self.gated] * self.weigh(attention)
             summaries[self.gated] = maps[self.gated].mean(dim=(1, 2))
         if self.graph is None and self.stages is None:
             return Fused(summaries, None)

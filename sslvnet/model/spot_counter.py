@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from sslvnet.model.outputs import NORMAL, RETINOPATHY
 
-_PRIOR = -4.0
+_PRIOR, _FLOOR = -4.0, 0.3
 
 
 class SpotCounter(nn.Module):
@@ -26,4 +26,9 @@ class SpotCounter(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """(B, outputs): what the count adds to each logit."""
         count = F.softplus(self.cells(features)).sum(dim=1, keepdim=True)
-        return (0.3 + count).log() * self.meaning
+        return (_FLOOR + count).log() * self.meaning
+
+    def shares(self, features: Tensor) -> Tensor:
+        """(B, h * w, outputs): each cell's spots, times the gradient of `forward` by them."""
+        spots = F.softplus(self.cells(features))
+        return (spots / (_FLOOR + spots.sum(dim=1, keepdim=True))).unsqueeze(-1) * self.meaning

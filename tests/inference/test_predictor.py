@@ -1,7 +1,6 @@
 import re
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import cv2
 import numpy as np
@@ -22,7 +21,7 @@ from sslvnet.inference.runtimes.precision import (
 from sslvnet.model.bundle import read_bundle
 from sslvnet.model.outputs import LABELS
 from tests.forms import every_form
-from tests.helpers import encode, needs, retina, variant, write_archive
+from tests.helpers import encode, retina, variant, write_archive
 
 
 @pytest.fixture(scope="module")
@@ -41,25 +40,6 @@ def score(predictor, retinas):
 
 def table(predictions, field="probabilities"):
     return np.array([list(getattr(p, field).values()) for p in predictions])
-
-
-@pytest.mark.parametrize("label", ["diabetic_retinopathy", "other"])
-def test_grad_cam_matches_pytorch_grad_cam(reference, retinas, label):
-    needs(find_spec("pytorch_grad_cam"), "grad-cam")
-    from pytorch_grad_cam import GradCAM
-    from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
-
-    class AtMapSize(GradCAM):
-        def get_target_width_height(self, input_tensor):
-            return 14, 14
-
-    network, pixels = reference.runtime.network, retinas[0].pixels
-    with AtMapSize(network, [network.backbones["cnn"]]) as cam:
-        image = torch.from_numpy(pixels[None]).float().requires_grad_()
-        theirs = cam(image, [ClassifierOutputTarget(LABELS.index(label))])[0]
-    ours = reference.heat_map(pixels, label)
-    assert ours.max() == 1
-    np.testing.assert_allclose((ours - ours.min()) / np.ptp(ours), theirs, atol=1e-3)
 
 
 def test_uncertainty_matches_whole_forward_passes(reference, retinas):
