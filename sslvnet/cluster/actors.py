@@ -1,12 +1,8 @@
-"""The screening stages as Ray Data sees them. The class names are what the dashboard shows.
+"""The screening stages as Ray Data sees them. These names are what the dashboard shows."""
 
-A block holds one pickled chunk, so a stage's output leaves as soon as its chunk is done.
-"""
-
-import pickle
-from collections.abc import Callable
+from collections.abc import Container
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -14,96 +10,73 @@ import pyarrow as pa
 import ray
 
 from sslvnet.cluster.resources import require_visible
-from sslvnet.errors import UserError, describe
+from sslvnet.inference.predictor import Predictor
 from sslvnet.model.bundle import Bundle
 from sslvnet.screening import stages
-from sslvnet.screening.decoder import Decoder
+from sslvnet.screening.blocks import with_columns
+from sslvnet.screening.decoder import shared_decoder
 from sslvnet.system.allocator import keep_freed_memory
+from sslvnet.system.hardware import held_gpu
+
+CARRIED = ("position", "device", "precision")
+"""Columns that the driver needs beside the rows."""
 
 
 @dataclass(frozen=True)
 class Setup:
     bundle: Bundle
-    weights: "ray.ObjectRef[bytes]"
-    """The object store sends it to each node once."""
+    weights: "ray.ObjectRef[Any]"
+    known: "ray.ObjectRef[Container[str]]"
+    """The object store sends each of these two to a node once."""
     out: str
     decode_seconds: float
     shared_paths: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Breakdown:
-    """A fault that is no file's, such as a full disk. It travels on in place of the chunk."""
-
-    message: str
-
-
-def to_block(chunk: Any) -> pa.Table:
-    return pa.table({"chunk": pa.array([pickle.dumps(chunk, 5)], pa.large_binary())})
-
-
-def from_block(block: pa.Table) -> list[Any]:
-    return [pickle.loads(cell.as_buffer()) for cell in block["chunk"]]
-
-
-def _apply(step: Callable[[Any], Any], block: pa.Table) -> pa.Table:
-    (chunk,) = from_block(block)
-    try:
-        return to_block(chunk if isinstance(chunk, Breakdown) else step(chunk))
-    except (OSError, UserError) as error:
-        return to_block(Breakdown(describe(error)))
-
-
-@cache
-def _decoder(size: int, seconds: float, shared_paths: tuple[str, ...]) -> Decoder:
-    require_visible(shared_paths)
-    return Decoder(size, seconds)
-
-
-def _prepare(chunk: Any, setup: Setup) -> list[stages.Item]:
-    size = setup.bundle.architecture.image_size
-    return stages.prepare(chunk, _decoder(size, setup.decode_seconds, setup.shared_paths))
-
-
-def _explain(items: list[stages.Item], setup: Setup) -> Any:
-    require_visible(setup.shared_paths)
+@lru_cache(1)
+def _settle_in(known: "ray.ObjectRef[Container[str]]", shared: tuple[str, ...]) -> Container[str]:
+    require_visible(shared)
     cv2.setNumThreads(1)
-    return stages.explain(items, setup.out, setup.bundle.model_id)
+    keep_freed_memory()
+    return ray.get(known)  # type: ignore[no-any-return]
 
 
-def read_and_decode(block: pa.Table, setup: Setup) -> pa.Table:
-    return _apply(lambda chunk: _prepare(chunk, setup), block)
+def read_and_decode(work: pa.Table, setup: Setup) -> pa.Table:
+    decoder = shared_decoder(setup.bundle.architecture.image_size, setup.decode_seconds)
+    return stages.prepare(work, _settle_in(setup.known, setup.shared_paths), decoder)
 
 
 def write_overlays(block: pa.Table, setup: Setup) -> pa.Table:
-    return _apply(lambda items: _explain(items, setup), block)
+    _settle_in(setup.known, setup.shared_paths)
+    rows = stages.explain(block, setup.bundle, setup.out)
+    return with_columns(rows, **{name: block[name] for name in CARRIED})
 
 
 class ScoreRetinas:
     """One for each GPU."""
 
     def __init__(self, setup: Setup) -> None:
-        import torch
-
-        from sslvnet.inference.predictor import Predictor
-
+        self.setup, self.trouble = setup, None
         keep_freed_memory()
-        torch.set_num_threads(1)
-        self.setup = setup
-        on_gpu = ray.get_gpu_ids() and torch.cuda.is_available()
-        self.predictor = Predictor(
-            setup.bundle, ray.get(setup.weights), device="cuda" if on_gpu else "cpu"
-        )
+        try:
+            self.predictor = self.load()
+        # Raised here, it would reach the driver only as the news that an actor had died.
+        except Exception as error:
+            self.trouble = error
+
+    def load(self) -> Predictor:
+        device = held_gpu() if ray.get_gpu_ids() else "cpu"
+        weights = memoryview(ray.get(self.setup.weights))
+        return Predictor(self.setup.bundle, weights, device=device, threads=1)
 
     def __call__(self, block: pa.Table) -> pa.Table:
-        return _apply(self.step, block)
-
-    def step(self, chunk: Any) -> Any:
-        return stages.score(chunk, self.predictor)
+        if self.trouble:
+            raise self.trouble
+        return stages.score(block, self.predictor)
 
 
 class ScreenRetinas(ScoreRetinas):
     """One for each core, when there is no GPU. It runs all three stages, so none can starve."""
 
-    def step(self, chunk: Any) -> Any:
-        return _explain(super().step(_prepare(chunk, self.setup)), self.setup)
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return write_overlays(super().__call__(read_and_decode(block, self.setup)), self.setup)

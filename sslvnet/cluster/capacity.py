@@ -75,8 +75,11 @@ class Patience:
     """Says what is being waited for, now and then, and gives up in the end."""
 
     def __init__(self, seconds: float) -> None:
-        self.seconds, self.began = seconds, time.monotonic()
-        self.speak_at: float = _QUIET_SECONDS
+        self.seconds = seconds
+        self.renew()
+
+    def renew(self) -> None:
+        self.began, self.speak_at = time.monotonic(), float(_QUIET_SECONDS)
 
     def check(self, wanted: str) -> None:
         waited = time.monotonic() - self.began

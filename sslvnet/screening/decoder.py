@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from functools import lru_cache
 from multiprocessing.connection import Connection, Pipe
 
 import cv2
@@ -10,6 +11,7 @@ import cv2
 from sslvnet.imaging.formats import NotScored, failed
 from sslvnet.imaging.quality import Measures, measure
 from sslvnet.imaging.retina import Retina, load_retina
+from sslvnet.imaging.tags import read_tags
 from sslvnet.system.allocator import keep_freed_memory
 
 _START_SECONDS = 120
@@ -19,7 +21,7 @@ class Decoder:
     def __init__(self, size: int, seconds: float) -> None:
         self.size, self.seconds = size, seconds
         self._turn = threading.Lock()
-        self._start()
+        self._started: bool | None = None
 
     def __call__(self, data: bytes, name: str) -> tuple[Retina, Measures]:
         """Raises `NotScored`. A file is blamed only when it has ended two children in a row."""
@@ -35,6 +37,7 @@ class Decoder:
                     answer = failed("decoder_timeout")
                 except (EOFError, OSError):
                     answer = failed("decoder_crash")
+                answer.tags = read_tags(data)
                 self._child.kill()
                 self._child.wait()
                 self._start()
@@ -52,10 +55,18 @@ class Decoder:
         self._started = False
 
     def _await_start(self) -> None:
+        if self._started is None:
+            self._start()
         if not self._started:
             if not self._pipe.poll(_START_SECONDS):
                 raise RuntimeError("The decoder process did not start.")
             self._started = self._pipe.recv()
+
+
+@lru_cache(16)
+def shared_decoder(size: int, seconds: float, number: int = 0) -> Decoder:
+    """This process's decoder. One that drops out of the cache closes its pipe, and so ends."""
+    return Decoder(size, seconds)
 
 
 def _serve(pipe: Connection) -> None:

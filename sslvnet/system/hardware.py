@@ -2,9 +2,10 @@
 
 import ctypes
 import os
-import platform
 import socket
 import warnings
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from sslvnet.errors import Outage
@@ -12,6 +13,7 @@ from sslvnet.errors import Outage
 if TYPE_CHECKING:
     import torch
 
+GPU_BATCH = 128
 TEST_DEVICE = "SSLVNET_TEST_DEVICE"
 """Set to `cpu` on a cluster whose GPUs are only declared, to run the GPU dataflow without one."""
 
@@ -22,6 +24,10 @@ def default_device() -> "torch.device":
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")
+
+
+def has_gpu() -> bool:
+    return _driver_cuda() is not None and default_device().type == "cuda"
 
 
 def held_gpu() -> str:
@@ -76,17 +82,14 @@ def _driver_cuda() -> int | None:
     return version.value // 1000
 
 
-def native_precisions() -> set[str]:
+@cache
+def native_precisions() -> frozenset[str]:
     """What this processor computes natively and without saturation."""
-    import torch
-
-    native = {"fp32"}
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        if torch.cpu._is_avx512_bf16_supported():
-            native.add("bf16")
-        if torch.cpu._is_vnni_supported():
-            native.add("int8")
-    return native
+    flags = set()
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        flags = set(next((line for line in lines if line.startswith("flags")), "").split())
+    needs = {"bf16": "avx512_bf16", "int8": "avx512_vnni"}
+    return frozenset(["fp32", *(name for name, flag in needs.items() if flag in flags)])
 
 
 def half_precision(device: "torch.device") -> "torch.dtype | None":

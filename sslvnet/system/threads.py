@@ -14,6 +14,12 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def default_threads() -> int:
+    """Every core, unless OMP_NUM_THREADS says fewer, as Ray has it say in a worker."""
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(stated), 1) if stated.isdecimal() else core_count()
+
+
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 0
 ) -> Iterator[Result]:

@@ -93,7 +93,7 @@ def test_a_precision_needs_both_the_processor_and_the_bundle(
     bundle.fidelity.update(
         {"bf16+int8": {"holds": False}} | {mode: {"holds": True} for mode in holding}
     )
-    assert choose_mode(bundle, torch.device("cpu")) == expected
+    assert choose_mode(bundle, "cpu") == expected
 
 
 def test_predict_answers_for_every_path_in_order(bundled, tmp_path):
