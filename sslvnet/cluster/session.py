@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import secrets
+import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -84,8 +86,12 @@ def connected(address: str | None) -> Iterator[None]:
         return
     with private_home() as home:
         try:
+            ours = signal.getsignal(signal.SIGTERM)
             with _silenced():
                 _join(address) if address else _start(home)
+            # Ray's handler exits at once, where the caller's may stop cleanly.
+            if callable(ours) and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, ours)
             yield
         finally:
             ray.shutdown()
