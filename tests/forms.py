@@ -10,6 +10,7 @@ import pydicom
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
+from pydicom.pixels import convert_color_space
 
 from tests.helpers import encode
 
@@ -87,6 +88,7 @@ def every_form(pixels):
         "progressive.jpg": encode(pixels, progressive=True),
         "cmyk.jpg": encode(image.convert("CMYK")),
         "padded.jpg": jpeg[:-2] + bytes(300) + jpeg[-2:],
+        "stray_bytes.jpg": jpeg.replace(b"\xff\xc4", b"\0\0\0\xff\xc4", 1),
         "trailer.jpg": jpeg + b"camera notes" * 20,
         "preview.jpg": encode(
             image, "MPO", quality=92, save_all=True, append_images=[image.reduce(4)]
@@ -99,7 +101,7 @@ def every_form(pixels):
         "thumbnail.tif": encode(image, "TIFF", save_all=True, append_images=[image.reduce(4)]),
         **{
             f"{bits}bit{suffix}": deep(suffix, 2**bits - 1)
-            for bits in (12, 16)
+            for bits in (10, 12, 14, 16)
             for suffix in (".png", ".tif")
         },
         "plain.bmp": encode(pixels, "BMP"),
@@ -108,6 +110,9 @@ def every_form(pixels):
         "IM000001": plain,
         "implicit.dcm": dicom(pixels, syntax=uid.ImplicitVRLittleEndian),
         "12bit.dcm": dicom(pixels.astype(np.uint16) * 16, bits=12),
+        "deflated.dcm": dicom(pixels, syntax=uid.DeflatedExplicitVRLittleEndian),
+        "planar.dcm": dicom(pixels, PlanarConfiguration=1, PixelData=pixels.transpose(2, 0, 1).tobytes()),
+        "ybr.dcm": dicom(convert_color_space(pixels, "RGB", "YBR_FULL"), PhotometricInterpretation="YBR_FULL"),
         "rle.dcm": dicom(pixels, syntax=uid.RLELossless),
         "jpeg.dcm": dicom(pixels, jpeg, **in_jpeg),
         "jpeg_tagged_planar.dcm": dicom(pixels, jpeg, **in_jpeg, PlanarConfiguration=1),

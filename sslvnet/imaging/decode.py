@@ -1,14 +1,18 @@
 """Any supported file to upright 8-bit RGB."""
 
 import io
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from PIL import Image, ImageFile, TiffImagePlugin
 
+from sslvnet.imaging.depth import to_rgb8
 from sslvnet.imaging.formats import (
     HEAD_BYTES,
+    Decoded,
     NotScored,
     check_dimensions,
     failed,
@@ -16,6 +20,7 @@ from sslvnet.imaging.formats import (
     skipped,
 )
 from sslvnet.imaging.jpeg import decode_jpeg
+from sslvnet.imaging.memory import is_out_of_memory, reserve
 from sslvnet.imaging.tags import read_tags
 
 _ORIENTATION_TAG = 0x0112
@@ -31,64 +36,77 @@ _UPRIGHT = {
 }
 
 
-@dataclass(frozen=True)
-class Decoded:
-    pixels: np.ndarray
-    reduced: bool = False
-    tags: dict[str, str] = field(default_factory=dict)
-
-
 def decode(data: bytes, name: str, min_side: int) -> Decoded:
     """Raises `NotScored`. A JPEG may come back smaller, down to a short side of `min_side`."""
     kind = recognise(data[:HEAD_BYTES], name, len(data))
+    with explained(data):
+        try:
+            if kind == "dicom":
+                from sslvnet.imaging.dicom import read_dicom
+
+                return read_dicom(data, min_side)
+            return replace(_decode(data, kind, min_side), tags=read_tags(data))
+        except Image.DecompressionBombError as error:
+            raise failed("too_large", str(error)) from error
+        except Image.UnidentifiedImageError as error:
+            raise failed("corrupt", "the header cannot be read") from error
+        # Parsers raise every kind of error on damaged bytes.
+        except Exception as error:
+            if isinstance(error, NotScored) or is_out_of_memory(error):
+                raise
+            raise failed("corrupt", f"{type(error).__name__}: {error}"[:200]) from error
+
+
+@contextmanager
+def explained(data: bytes) -> Iterator[None]:
+    """Give a refusal the file's tags, and make one of a lack of memory."""
     try:
-        return _decode_any(data, kind, min_side)
+        yield
     except NotScored as problem:
-        problem.tags = read_tags(data)
+        problem.tags = problem.tags or read_tags(data)
         raise
-
-
-def _decode_any(data: bytes, kind: str, min_side: int) -> Decoded:
-    try:
-        if kind == "dicom":
-            return _decode_dicom(data, min_side)
-        return replace(_decode(data, kind, min_side), tags=read_tags(data))
-    except NotScored:
-        raise
-    except Image.DecompressionBombError as error:
-        raise failed("too_large", str(error)) from error
-    except Image.UnidentifiedImageError as error:
-        raise failed("corrupt", "the header cannot be read") from error
-    # Parsers raise every kind of error on damaged bytes.
     except Exception as error:
-        raise failed("corrupt", f"{type(error).__name__}: {error}"[:200]) from error
-
-
-def _decode_dicom(data: bytes, min_side: int) -> Decoded:
-    from sslvnet.imaging.dicom import read_dicom
-
-    pixels, reduced, tags = read_dicom(data, min_side)
-    return Decoded(_to_rgb8(pixels), reduced, tags)
+        if not is_out_of_memory(error):
+            raise
+        refusal = failed("out_of_memory")
+        refusal.tags = read_tags(data)
+        raise refusal from error
 
 
 def _decode(data: bytes, kind: str, min_side: int) -> Decoded:
     header = Image.open(io.BytesIO(data))
-    width, height = header.size
-    check_dimensions(width, height)
+    check_dimensions(*header.size)
     if kind == "jpeg":
-        pixels = decode_jpeg(data, width, height, min_side)
-        return Decoded(_upright(pixels, header), reduced=pixels.shape[1] < width)
+        stored, shrink, flawless = decode_jpeg(data, min_side, len(data))
+        turn = _turn(header)
+        return Decoded(_upright(stored, turn), shrink, data if flawless and not turn else b"")
     if _has_more_frames(header):
         raise skipped("multi_frame")
     if isinstance(header, TiffImagePlugin.TiffImageFile):
         _check_strips(header, len(data))
-    stored = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if stored is None:
+    reserve(len(data), _working_bytes(header, data))
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
         raise failed("corrupt", f"the {kind} data is damaged or cut short")
-    pixels = _to_rgb8(stored)
+    pixels = to_rgb8(pixels)
     pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
     # OpenCV has already turned a TIFF.
-    return Decoded(pixels if kind == "tiff" else _upright(pixels, header))
+    return Decoded(pixels if kind == "tiff" else _upright(pixels, _turn(header)))
+
+
+def _working_bytes(header: ImageFile.ImageFile, data: bytes) -> float:
+    """OpenCV's picture, and beside it Python's copy, the codec's buffer or the 8-bit result."""
+    channels = 4 if header.has_transparency_data or header.mode == "CMYK" else 3
+    depth, buffer = 1.0, 4.0 * (header.format == "WEBP")
+    if header.format == "PNG":
+        depth = 1 + (data[24] == 16)
+    if isinstance(header, TiffImagePlugin.TiffImageFile):
+        tags = header.tag_v2
+        depth = max(max(tags.get(TiffImagePlugin.BITSPERSAMPLE, (8,))) / 8, 1)
+        rows = tags.get(TiffImagePlugin.TILELENGTH) or tags.get(TiffImagePlugin.ROWSPERSTRIP)
+        buffer = (4 + channels) * depth * min((rows or header.height) / header.height, 1)
+    stored = channels * depth
+    return header.width * header.height * (stored + max(stored, buffer))
 
 
 def _has_more_frames(header: ImageFile.ImageFile) -> bool:
@@ -112,38 +130,18 @@ def _check_strips(header: TiffImagePlugin.TiffImageFile, size: int) -> None:
         raise failed("truncated", "the last strips are missing")
 
 
-def _to_rgb8(pixels: np.ndarray) -> np.ndarray:
-    """Three 8-bit channels, in the order given. Transparency becomes black."""
-    alpha = None
-    if pixels.ndim == 3 and pixels.shape[2] == 4:
-        pixels, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
-    pixels = _to_8_bits(pixels)
-    if pixels.ndim == 2:
-        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
-    # Some writers leave an unused alpha channel at zero.
-    if alpha is not None and alpha.any():
-        opacity = cv2.cvtColor(_to_8_bits(alpha), cv2.COLOR_GRAY2RGB)
-        pixels = cv2.multiply(pixels, opacity, scale=1 / 255)
-    return pixels
-
-
-def _to_8_bits(values: np.ndarray) -> np.ndarray:
-    if values.dtype == np.uint8:
-        return values
-    # Cameras put 12-bit values in 16-bit files without saying so.
-    peak = values.max()
-    white = next((white for white in (1, 255, 4095) if peak <= white), 65535)
-    return cv2.convertScaleAbs(values, alpha=255 / white)
-
-
-def _upright(pixels: np.ndarray, header: ImageFile.ImageFile) -> np.ndarray:
+def _turn(header: ImageFile.ImageFile) -> tuple[bool, int | None] | None:
     # `header.getexif()` would decode a whole PNG to look for late chunks.
     exif = Image.Exif()
     try:
         exif.load(header.info.get("exif", b""))
     except (SyntaxError, ValueError, OSError):
-        return pixels
-    transpose, flip = _UPRIGHT.get(exif.get(_ORIENTATION_TAG, 1), (False, None))
+        return None
+    return _UPRIGHT.get(exif.get(_ORIENTATION_TAG, 1))
+
+
+def _upright(pixels: np.ndarray, turn: tuple[bool, int | None] | None) -> np.ndarray:
+    transpose, flip = turn or (False, None)
     if transpose:
         pixels = cv2.transpose(pixels)
-    return pixels if flip is None else cv2.flip(pixels, flip)
+    return pixels if flip is None else cv2.flip(pixels, flip, pixels)

@@ -1,6 +1,7 @@
 """The DICOM tags that say whose eye a file shows."""
 
 import io
+import zlib
 from contextlib import suppress
 
 import pydicom
@@ -22,6 +23,18 @@ _KEYWORDS = {
     "sop_class_uid": ("SOPClassUID",),
 }
 _ISSUER, _LAST = 0x0010_0021, 0x0020_0062
+_DEFLATED = pydicom.uid.DeflatedExplicitVRLittleEndian.encode()
+_EXPLICIT = pydicom.uid.ExplicitVRLittleEndian.encode().ljust(len(_DEFLATED), b"\0")
+_HEADER_BYTES = 2**22
+
+
+def inflated(data: bytes, limit: int) -> bytes:
+    """A deflated file as a plain one, cut at `limit` bytes. pydicom would inflate any amount."""
+    end = 144 + int.from_bytes(data[140:144], "little")
+    if data[128:132] != b"DICM" or data.find(_DEFLATED, 0, min(end, 4096)) < 0:
+        return data
+    body = zlib.decompressobj(-zlib.MAX_WBITS).decompress(memoryview(data)[end:], limit)
+    return data[:end].replace(_DEFLATED, _EXPLICIT) + body
 
 
 def tags_of(dataset: pydicom.Dataset) -> dict[str, str]:
@@ -40,7 +53,7 @@ def tags_of(dataset: pydicom.Dataset) -> dict[str, str]:
 
 def salvage_tags(data: bytes) -> dict[str, str]:
     """From a file that may end anywhere. Half of an ID is another patient's, so it is dropped."""
-    reached = 0
+    data, reached = inflated(data, _HEADER_BYTES), 0
 
     def past_the_last(tag: int, *_: object) -> bool:
         nonlocal reached

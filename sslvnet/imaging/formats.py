@@ -2,7 +2,11 @@
 
 import re
 import warnings
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
 
 # What these two warn of is either refused or harmless.
 warnings.filterwarnings("ignore", module=r"PIL\.|pydicom\.")
@@ -13,6 +17,23 @@ MIN_SIDE = 32
 HEAD_BYTES = 256
 
 Format = Literal["jpeg", "png", "tiff", "bmp", "webp", "dicom"]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: "np.ndarray"
+    """Upright 8-bit RGB."""
+    shrink: int = 1
+    """How many times wider the stored picture is."""
+    jpeg: bytes = b""
+    """A flawless JPEG that shows exactly `pixels`, if the file holds one."""
+    tags: dict[str, str] = field(default_factory=dict)
+    view: str | None = None
+    """`wide_field` or `montage`, when the file says so."""
+
+    @property
+    def reduced(self) -> bool:
+        return self.shrink > 1
 
 
 class NotScored(Exception):

@@ -1,5 +1,7 @@
 """Pictures for people: the retina, and a heat map laid over it."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 import simplejpeg
@@ -29,3 +31,12 @@ def to_jpeg(pixels: np.ndarray, aspect: float = 1.0) -> bytes:
         width, height = side * min(aspect, 1), side / max(aspect, 1)
         pixels = cv2.resize(pixels, (max(round(width), 1), max(round(height), 1)))
     return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 85, "RGB", "420")
+
+
+def overlay_jpeg(pixels: np.ndarray, heat: np.ndarray, place: Sequence[int]) -> bytes:
+    """Framed as the graders' picture is, so that a viewer can lay one on the other."""
+    scale = len(pixels) / max(place[2:4])
+    left, top, width, height, frame_width, frame_height = (round(scale * n) for n in place)
+    field = cv2.resize(overlay(pixels, heat), (max(width, 1), max(height, 1)))
+    right, bottom = max(frame_width - left - width, 0), max(frame_height - top - height, 0)
+    return to_jpeg(cv2.copyMakeBorder(field, top, bottom, left, right, cv2.BORDER_CONSTANT))

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 
 from sslvnet.imaging.retina import Retina, resize
+from sslvnet.imaging.rules import BLUE, CLEAR, FAULTS, GREY, LEAST_FIELD, UNREADABLE
 
 _SIDE = 224
 _CELLS = 8
+_VIEWS = (None, "two_eyes", "wide_field", "montage")
 _RIM = np.ones((9, 9), np.uint8)
 _CENTRE = np.hypot(*np.mgrid[-3.5:4, -3.5:4]) < 3.3
 
@@ -30,29 +32,22 @@ class Measures(NamedTuple):
     """The share of the field's centre that shows something."""
     roundness: float
     """1 for a whole field, less for one that is cut or lopsided."""
-
-
-UNREADABLE, CLEAR = 0.25, 0.5
-"""A quality score under the first is ungradable. Under the second, an eye is never cleared."""
-
-# For each fault: its measure, and that measure's value at scores of 0, UNREADABLE, CLEAR and 1.
-_FAULTS = (
-    ("too_dark", "brightness", (0, 38, 58, 110)),
-    ("washed_out", "glare", (1, 0.35, 0.1, 0)),
-    ("washed_out", "clipped", (3, 2, 0.25, 0)),
-    ("washed_out", "colour", (0, 0.14, 0.25, 0.45)),
-    ("covered", "roundness", (0.3, 0.72, 0.88, 0.98)),
-    ("covered", "coverage", (0.3, 0.72, 0.85, 1)),
-    ("blurred", "detail", (0, 0.19, 0.36, 1)),
-    ("blurred", "sharpness", (0.5, 0.8, 1.04, 1.3)),
-)
-GREY = 0.05
+    field: float = LEAST_FIELD
+    """The field's shorter side, in the file's pixels."""
+    blueness: float = -1
+    """Blue less red, over the brightest channel: -1..1, and below 0 in a retina."""
+    surround: float = 1
+    """The share of the square's corners that is black."""
+    view: float = 0
+    """A place in `_VIEWS`."""
 
 
 def judge(measures: Measures) -> tuple[float, str]:
     """A quality score in 0..1, and the worst fault."""
+    if view := _VIEWS[int(measures.view)]:
+        return 0.0, view
     scores = []
-    for fault, name, marks in _FAULTS:
+    for fault, name, marks in FAULTS:
         sign = 1 if marks[0] < marks[-1] else -1
         score = np.interp(
             sign * getattr(measures, name), np.multiply(sign, marks), (0, UNREADABLE, CLEAR, 1)
@@ -60,7 +55,18 @@ def judge(measures: Measures) -> tuple[float, str]:
         scores.append((float(score), fault))
     # Darkness, glare and cover all lower the detail too, so the first fatal fault is the cause.
     fault = next((fault for score, fault in scores if score < UNREADABLE), min(scores)[1])
-    return min(scores)[0], fault
+    score = min(scores)[0]
+    # In the dark, or under a lid, neither the field's colour nor its size can be seen.
+    hidden = score < UNREADABLE and fault in ("too_dark", "covered")
+    if not hidden and (misleading := _misleading(measures)):
+        return 0.0, misleading
+    return score, fault
+
+
+def _misleading(measures: Measures) -> str | None:
+    if measures.blueness > BLUE:
+        return "swapped_colours" if measures.surround > 0.5 else "not_fundus"
+    return "small_field" if measures.field < LEAST_FIELD and measures.colour >= GREY else None
 
 
 def measure(retina: Retina) -> Measures:
@@ -70,10 +76,11 @@ def measure(retina: Retina) -> Measures:
     field = top > 0
     inside = cv2.erode(field.view(np.uint8), _RIM, borderValue=(0,))
     sampled = inside[::3, ::3] > 0
+    view = _VIEWS.index(retina.view)
     if sampled.sum() < 100:
-        return Measures(0, 0, 0, 0, 0, 0, 0, 0)
+        return Measures(0, 0, 0, 0, 0, 0, 0, 0, view=view)
     levels = top[::3, ::3][sampled].astype(np.float32)
-    greens = green[::3, ::3][sampled]
+    reds, greens = red[::3, ::3][sampled].astype(np.float32), green[::3, ::3][sampled]
 
     fine = cv2.GaussianBlur(green.astype(np.float32), (3, 3), 0.7)
     middle = cv2.GaussianBlur(fine, (7, 7), 1.5)
@@ -97,6 +104,10 @@ def measure(retina: Retina) -> Measures:
         sharpness=float(np.median(ridges / (blobs + 0.05))),
         coverage=float(showing.mean()),
         roundness=float(symmetry * squareness),
+        field=min(retina.width, retina.height),
+        blueness=float(np.mean((blue[::3, ::3][sampled] - reds) / (levels + 8))),
+        surround=1 - float(field[3 :: _SIDE - 7, 3 :: _SIDE - 7].mean()),
+        view=view,
     )
 
 

@@ -1,14 +1,14 @@
 """Find the retina, black out everything around it, and stretch it to a square."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
-from sslvnet.imaging.decode import decode
-
-_SEARCH_SIDE = 256
-_THIN_MARKS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
+from sslvnet.imaging import picture as pictures
+from sslvnet.imaging.decode import decode, explained
+from sslvnet.imaging.formats import Decoded
+from sslvnet.imaging.outline import Outline, field_box, find_outline, masked
 
 
 @dataclass(frozen=True)
@@ -17,77 +17,79 @@ class Retina:
     """(size, size, 3) uint8 RGB."""
     width: int
     height: int
-    """Of the field, in decoded pixels."""
+    """Of the field, in the file's pixels."""
     tags: dict[str, str] = field(default_factory=dict)
     """What the file states; see `read_tags`."""
+    view: str | None = None
+    """`two_eyes`, `wide_field` or `montage`, when it is not one ordinary field."""
+    picture: bytes = b""
+    """The JPEG for graders, if it was asked for."""
+    place: tuple[int, ...] = ()
+    """Where `pixels` lie in `picture`; see `Place`."""
 
     @property
     def aspect(self) -> float:
         return self.width / self.height
 
 
-def load_retina(data: bytes, name: str, size: int) -> Retina:
+def load_retina(data: bytes, name: str, size: int, picture: bool = False) -> Retina:
     """The model's input for one file. Raises `NotScored`."""
-    decoded = decode(data, name, size)
-    retina = crop_retina(decoded.pixels, size)
-    found = max(retina.width, retina.height)
-    if decoded.reduced and found < 0.85 * size:
-        # The retina fills little of the frame, so the reduced scale lost detail.
-        decoded = decode(data, name, min(decoded.pixels.shape[:2]) * size // found)
-        retina = crop_retina(decoded.pixels, size)
-    return Retina(retina.pixels, retina.width, retina.height, decoded.tags)
+    with explained(data):
+        decoded = decode(data, name, size)
+        outline = find_outline(decoded.pixels)
+        if decoded.reduced and (found := _extent(decoded, outline)) < 0.85 * size:
+            # The retina fills little of the frame, so the reduced scale lost detail.
+            decoded = decode(data, name, min(decoded.pixels.shape[:2]) * size // found)
+            outline = find_outline(decoded.pixels)
+        retina = _crop(decoded.pixels, outline, size)
+        jpeg, place = _picture(data, name, decoded, outline) if picture else (b"", ())
+    return replace(
+        retina,
+        width=retina.width * decoded.shrink,
+        height=retina.height * decoded.shrink,
+        tags=decoded.tags,
+        view=decoded.view or retina.view,
+        picture=jpeg,
+        place=tuple(place),
+    )
 
 
 def crop_retina(pixels: np.ndarray, size: int) -> Retina:
-    height, width = pixels.shape[:2]
-    outline = _find_outline(pixels)
-    if outline is None:
-        return Retina(resize(pixels, size, size), width, height)
-    left, top = np.maximum(outline.min(axis=0).round(), 0).astype(int)
-    right, bottom = np.minimum(outline.max(axis=0).round(), (width, height)).astype(int)
-    square = resize(pixels[top:bottom, left:right], size, size)
-    corners = (outline - (left, top)) * (size / (right - left), size / (bottom - top)) - 0.5
-    mask = np.zeros((size, size), np.uint8)
-    cv2.fillConvexPoly(mask, (corners * 16).astype(np.int32), 255, shift=4)
-    return Retina(cv2.copyTo(square, mask), int(right - left), int(bottom - top))
+    return _crop(pixels, find_outline(pixels), size)
 
 
 def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     """Resize without aliasing. Halving first is several times faster than one area pass."""
     while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
-        rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
-        even = pixels[: 2 * rows, : 2 * columns]
-        pixels = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
+        pixels = pictures.halved(pixels)
     shrinking = pixels.shape[1] * pixels.shape[0] >= width * height
     method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
     return cv2.resize(pixels, (width, height), interpolation=method)
 
 
-def _find_outline(pixels: np.ndarray) -> np.ndarray | None:
-    """The convex hull of the largest solid thing that differs from the surround."""
-    height, width = pixels.shape[:2]
-    scale = _SEARCH_SIDE / max(min(height, width), max(height, width) / 4)
-    shape = (max(round(width * scale), 8), max(round(height * scale), 8))
-    small = cv2.resize(pixels, shape, interpolation=cv2.INTER_LINEAR)
-    red, green, blue = cv2.split(cv2.absdiff(small, np.full_like(small, _surround(small))))
-    contrast = cv2.max(cv2.max(red, green), blue)
-    level = np.clip(0.07 * np.percentile(contrast[::4, ::4], 90), 3, 12)
-    solid = cv2.morphologyEx((contrast > level).view(np.uint8), cv2.MORPH_OPEN, _THIN_MARKS)
-    contours, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    largest = max(contours, key=cv2.contourArea, default=None)
-    if largest is None or cv2.contourArea(largest) < 0.02 * solid.size:
-        return None
-    hull = cv2.convexHull(largest)[:, 0] + 0.5
-    return hull * (width / shape[0], height / shape[1])
+def _crop(pixels: np.ndarray, outline: Outline | None, size: int) -> Retina:
+    if outline is None:
+        return Retina(resize(pixels, size, size), pixels.shape[1], pixels.shape[0])
+    box = left, top, right, bottom = field_box(outline.field, pixels)
+    square = masked(resize(pixels[top:bottom, left:right], size, size), box, [outline.field])
+    view = None if outline.second is None else "two_eyes"
+    return Retina(square, right - left, bottom - top, view=view)
 
 
-def _surround(small: np.ndarray) -> int:
-    """The grey level that the corners share: black as a rule, white in some exports."""
-    corners = [small[rows, columns] for rows in _EDGES for columns in _EDGES]
-    colours = np.median(np.reshape(corners, (4, -1, 3)), axis=1)
-    level = np.median(colours)
-    agreeing = (np.abs(colours - level).max(axis=1) <= 6).sum()
-    return int(level) if agreeing >= 3 else 0
+def _extent(decoded: Decoded, outline: Outline | None) -> int:
+    """The field's longer side, in decoded pixels."""
+    if outline is None:
+        return int(max(decoded.pixels.shape))
+    left, top, right, bottom = field_box(outline.field, decoded.pixels)
+    return max(right - left, bottom - top)
 
 
-_EDGES = (slice(1, 5), slice(-5, -1))
+def _picture(
+    data: bytes, name: str, decoded: Decoded, outline: Outline | None
+) -> tuple[bytes, pictures.Place]:
+    if copy := pictures.copied(decoded, outline):
+        return copy
+    pixels, found = decoded.pixels, _extent(decoded, outline)
+    if decoded.reduced and found < pictures.SIDE:
+        pixels = decode(data, name, -(-min(pixels.shape[:2]) * (pictures.SIDE + 2) // found)).pixels
+    return pictures.encoded(pixels, outline, round(len(pixels) / len(decoded.pixels)))

@@ -16,5 +16,18 @@ FAULTS = (
 )
 GREY = 0.05
 
-RULES = {"revision": 1, "scores": (UNREADABLE, CLEAR), "faults": FAULTS, "grey": GREY}
+MISLEADING = ("wide_field", "montage", "two_eyes", "swapped_colours", "small_field")
+"""Faults of a picture that may look good, but is not what the model learned to read."""
+LEAST_FIELD = 250
+"""The field of a picture 256 pixels wide. `benchmarks.least_field` measures how accuracy falls."""
+BLUE = 0.1
+WIDE_DEGREES = 60
+
+RULES = {
+    "revision": 2,
+    "scores": (UNREADABLE, CLEAR),
+    "faults": FAULTS,
+    "grey": GREY,
+    "misleading": (LEAST_FIELD, BLUE, WIDE_DEGREES),
+}
 """Raise `revision` when a measure is computed in another way."""

@@ -75,6 +75,15 @@ def test_corrupted_bytes_give_pixels_or_a_reason(name, random):
         assert pixels.dtype == np.uint8 and pixels.shape[2] == 3
 
 
+@pytest.mark.parametrize("syntax", [uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K])
+def test_high_throughput_jpeg_2000_is_decoded(syntax):
+    # retina(64), written by OpenJPH.
+    frame = (Path(__file__).parent / "retina-64.jhc").read_bytes()
+    data = dicom(retina(64), frame, syntax, PhotometricInterpretation="YBR_RCT")
+    assert np.abs(decode(data, "a", 224).pixels.astype(int) - retina(64)).max() <= 1
+    assert refusal(dicom(retina(64), frame[:-900], syntax)) == ("failed", "truncated")
+
+
 @pytest.mark.parametrize(
     "name", ["SC_jpeg_no_color_transform.dcm", "SC_rgb_jpeg_dcmtk.dcm", "SC_rgb_rle.dcm"]
 )
