@@ -111,8 +111,12 @@ def every_form(pixels):
         "implicit.dcm": dicom(pixels, syntax=uid.ImplicitVRLittleEndian),
         "12bit.dcm": dicom(pixels.astype(np.uint16) * 16, bits=12),
         "deflated.dcm": dicom(pixels, syntax=uid.DeflatedExplicitVRLittleEndian),
-        "planar.dcm": dicom(pixels, PlanarConfiguration=1, PixelData=pixels.transpose(2, 0, 1).tobytes()),
-        "ybr.dcm": dicom(convert_color_space(pixels, "RGB", "YBR_FULL"), PhotometricInterpretation="YBR_FULL"),
+        "planar.dcm": dicom(
+            pixels, PlanarConfiguration=1, PixelData=pixels.transpose(2, 0, 1).tobytes()
+        ),
+        "ybr.dcm": dicom(
+            convert_color_space(pixels, "RGB", "YBR_FULL"), PhotometricInterpretation="YBR_FULL"
+        ),
         "rle.dcm": dicom(pixels, syntax=uid.RLELossless),
         "jpeg.dcm": dicom(pixels, jpeg, **in_jpeg),
         "jpeg_tagged_planar.dcm": dicom(pixels, jpeg, **in_jpeg, PlanarConfiguration=1),

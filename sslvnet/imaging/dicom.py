@@ -87,7 +87,8 @@ def _decode(dataset: pydicom.Dataset, min_side: int, held: int) -> Decoded:
         working += 4 * len(frame) + 4 * samples * wavelets
         del frame
     reserve(held, working + 3 * dataset.Rows * dataset.Columns * sample_bytes)
-    stored, stated = get_decoder(syntax).as_array(dataset, raw=True, view_only=True, **as_pixel_options(dataset))
+    options = as_pixel_options(dataset, view_only=True)
+    stored, stated = get_decoder(syntax).as_array(dataset, raw=True, **options)
     colours = str(stated["photometric_interpretation"])
 
     def convert(band: np.ndarray) -> np.ndarray:

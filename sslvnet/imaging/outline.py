@@ -83,6 +83,8 @@ def _second_eye(small: np.ndarray, things: list[np.ndarray]) -> np.ndarray | Non
         return None
     solid = np.zeros((small.shape[0] + 2, small.shape[1] + 2), np.uint8)
     cv2.drawContours(solid, things, -1, (1,), cv2.FILLED, offset=(1, 1))
+    _cut_at_waist(solid)
+    _cut_at_waist(solid.T)
     # Each point's room is the radius of the largest disc that fits round it.
     room = cv2.distanceTransform(solid, cv2.DIST_L2, 5)[1:-1, 1:-1]
     discs = _two_discs(room)
@@ -94,6 +96,19 @@ def _second_eye(small: np.ndarray, things: list[np.ndarray]) -> np.ndarray | Non
         return None
     holders = [t for t in things if max(cv2.pointPolygonTest(t, c, False) for c, _ in discs) >= 0]
     return holders[-1]
+
+
+def _cut_at_waist(solid: np.ndarray) -> None:
+    """Clear the row where both sides are notched, as between two clipped fields that touch."""
+    filled = solid.any(axis=1)
+    notches = []
+    for side in (solid, solid[:, ::-1]):
+        reach = np.where(filled, solid.shape[1] - side.argmax(axis=1), 0)
+        above, below = np.maximum.accumulate(reach), np.maximum.accumulate(reach[::-1])[::-1]
+        notches.append(np.minimum(above, below) - reach)
+    depth = np.minimum(*notches)
+    if depth.max() > 0.04 * solid.sum(axis=1).max():
+        solid[depth.argmax()] = 0
 
 
 def _two_discs(room: np.ndarray) -> list[tuple[tuple[int, ...], float]] | None:

@@ -10,6 +10,7 @@ from sslvnet.imaging.rules import BLUE, CLEAR, FAULTS, GREY, LEAST_FIELD, UNREAD
 
 _SIDE = 224
 _CELLS = 8
+_NAMES = np.array([fault for fault, _, _ in FAULTS])
 _VIEWS = (None, "two_eyes", "wide_field", "montage")
 _RIM = np.ones((9, 9), np.uint8)
 _CENTRE = np.hypot(*np.mgrid[-3.5:4, -3.5:4]) < 3.3
@@ -44,29 +45,31 @@ class Measures(NamedTuple):
 
 def judge(measures: Measures) -> tuple[float, str]:
     """A quality score in 0..1, and the worst fault."""
-    if view := _VIEWS[int(measures.view)]:
-        return 0.0, view
-    scores = []
-    for fault, name, marks in FAULTS:
+    scores, faults = judge_all(np.array([measures]))
+    return float(scores[0]), str(faults[0])
+
+
+def judge_all(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `judge`, for an array with a row of `Measures` a picture."""
+    measured = dict(zip(Measures._fields, table.T, strict=True))
+    scores = np.empty((len(FAULTS), len(table)))
+    for row, (_, name, marks) in zip(scores, FAULTS, strict=True):
         sign = 1 if marks[0] < marks[-1] else -1
-        score = np.interp(
-            sign * getattr(measures, name), np.multiply(sign, marks), (0, UNREADABLE, CLEAR, 1)
+        row[:] = np.interp(
+            sign * measured[name], np.multiply(sign, marks), (0, UNREADABLE, CLEAR, 1)
         )
-        scores.append((float(score), fault))
     # Darkness, glare and cover all lower the detail too, so the first fatal fault is the cause.
-    fault = next((fault for score, fault in scores if score < UNREADABLE), min(scores)[1])
-    score = min(scores)[0]
+    fatal = scores < UNREADABLE
+    worst = _NAMES[np.where(fatal.any(axis=0), fatal.argmax(axis=0), scores.argmin(axis=0))]
     # In the dark, or under a lid, neither the field's colour nor its size can be seen.
-    hidden = score < UNREADABLE and fault in ("too_dark", "covered")
-    if not hidden and (misleading := _misleading(measures)):
-        return 0.0, misleading
-    return score, fault
-
-
-def _misleading(measures: Measures) -> str | None:
-    if measures.blueness > BLUE:
-        return "swapped_colours" if measures.surround > 0.5 else "not_fundus"
-    return "small_field" if measures.field < LEAST_FIELD and measures.colour >= GREY else None
+    seen = ~(fatal.any(axis=0) & ((worst == "too_dark") | (worst == "covered")))
+    blue = seen & (measured["blueness"] > BLUE)
+    small = seen & (measured["field"] < LEAST_FIELD) & (measured["colour"] >= GREY)
+    misleading = {view: measured["view"] == place for place, view in enumerate(_VIEWS) if view}
+    misleading["swapped_colours"] = blue & (measured["surround"] > 0.5)
+    misleading |= {"not_fundus": blue, "small_field": small}
+    faults = np.select(list(misleading.values()), list(misleading), worst)
+    return np.where(faults == worst, scores.min(axis=0), 0), faults
 
 
 def measure(retina: Retina) -> Measures:

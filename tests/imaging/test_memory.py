@@ -58,10 +58,15 @@ def test_a_codestream_larger_than_its_tags_is_refused_unread(side, expected):
 
 def test_a_picture_within_the_pixel_limit_may_still_need_too_much():
     tags = {"Rows": 10_000, "Columns": 10_000}
-    assert reason(dicom(PIXELS, wavelets_claiming(10_000), uid.JPEG2000Lossless, **tags)) == "too_large"
+    assert (
+        reason(dicom(PIXELS, wavelets_claiming(10_000), uid.JPEG2000Lossless, **tags))
+        == "too_large"
+    )
     png = encode(PIXELS, "PNG")
     header = b"IHDR" + struct.pack(">IIBB", 10_900, 10_900, 16, 6) + png[26:29]
-    assert reason(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]) == "too_large"
+    assert (
+        reason(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]) == "too_large"
+    )
 
 
 def test_a_deflated_dicom_is_inflated_only_so_far(monkeypatch):
@@ -75,7 +80,9 @@ def test_a_deflated_dicom_is_inflated_only_so_far(monkeypatch):
 @linux
 def test_a_119_megapixel_png_with_alpha_is_read_within_the_limit(tmp_path):
     def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
 
     side, packer = 10_900, zlib.compressobj(1)
     # Full flushes make each band's bytes the same, so one is packed and repeated.
@@ -86,7 +93,9 @@ def test_a_119_megapixel_png_with_alpha_is_read_within_the_limit(tmp_path):
         check = zlib.adler32(band, check)
     body = first + later * 108 + b"\x03\x00" + struct.pack(">I", check)
     header = chunk(b"IHDR", struct.pack(">IIBB3x", side, side, 8, 6))
-    (tmp_path / "a").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", body) + chunk(b"IEND", b""))
+    (tmp_path / "a").write_bytes(
+        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", body) + chunk(b"IEND", b"")
+    )
     code = "print(outcome(sys.argv[1]), open('/proc/self/status').read().split('VmHWM:')[1])"
     width, peak_kb, *_ = in_child(code, tmp_path / "a")
     assert int(width) > 10_800 and int(peak_kb) * 1024 < 1.5e9

@@ -63,7 +63,9 @@ def test_a_smaller_photograph_is_not_enlarged():
     assert 580 < len(picture(encode(retina(600), "PNG"))) <= 600
 
 
-@pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}, {"keep_rgb": True, "subsampling": 0}])
+@pytest.mark.parametrize(
+    "options", [{}, {"restart_marker_rows": 1}, {"keep_rgb": True, "subsampling": 0}]
+)
 def test_a_plain_jpeg_keeps_its_pixels_and_loses_all_else(options):
     exif = Image.Exif()
     exif[0x013B] = "Secret"
