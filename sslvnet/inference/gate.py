@@ -6,12 +6,15 @@ from sslvnet.model.gate_rules import BLACK, BURNT, DOUBTFUL, EXPLAINED_BY_CATARA
 NOT_FUNDUS = "not_fundus"
 
 
-def gate(measures: Measures, strangeness: float, cataract: bool) -> tuple[float, str | None]:
+def gate(
+    measures: Measures, strangeness: float, cataract: bool, judged: tuple[float, str] | None = None
+) -> tuple[float, str | None]:
     """The quality score and, if the picture is ungradable, why.
 
-    `strangeness` is the features' novelty over the bundle's limit.
+    `strangeness` is the features' novelty over the bundle's limit. `judged` is what `judge`
+    says, from a caller that has judged a whole batch at once.
     """
-    score, fault = judge(measures)
+    score, fault = judged or judge(measures)
     grey = measures.colour < GREY and measures.brightness > BLACK and measures.glare < BURNT
     if strangeness > 1 or grey:
         # A black or burnt-out frame is strange too, but calls for another photograph.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sslvnet.imaging.quality import CLEAR, Measures
+from sslvnet.imaging.quality import CLEAR, Measures, judge_all
 from sslvnet.inference import triage
 from sslvnet.inference.answers import Answers
 from sslvnet.inference.gate import gate
@@ -24,13 +24,14 @@ def judge(bundle: Bundle, answers: Answers, measures: Sequence[Measures]) -> lis
     risks, doubts = triage.risk(probability), triage.uncertainty(point, probability, variance)
     strangeness = answers.novelty[:, 0] / (bundle.novelty_limit or np.inf)
     finite = np.isfinite(answers.logits).all(axis=1) & np.isfinite(strangeness)
+    judged = list(zip(*(part.tolist() for part in judge_all(np.array(measures))), strict=True))
     predictions = []
     for i, image in enumerate(measures):
         if not finite[i]:
             predictions.append(Prediction(status="failed", reason="not_finite"))
             continue
         found = {labels[n]: n for n in np.flatnonzero(calls[i]).tolist()}
-        quality, fault = gate(image, float(strangeness[i]), "cataract" in found)
+        quality, fault = gate(image, float(strangeness[i]), "cataract" in found, judged[i])
         if fault:
             found, verdict = {}, ("ungradable", fault)
         else:

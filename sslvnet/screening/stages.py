@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslvnet.imaging.formats import HEAD_BYTES, NotScored, failed, recognise, skipped
-from sslvnet.imaging.overlay import overlay, to_jpeg
+from sslvnet.imaging.overlay import overlay_jpeg
 from sslvnet.imaging.quality import Measures
 from sslvnet.imaging.reading import read_file
 from sslvnet.imaging.tags import plain, read_tags
@@ -38,7 +38,11 @@ _REQUESTS = 16
 _ANSWERS = tuple(name for name in Answers._fields if name != "embeddings")
 _FOUND = pa.schema(
     {name: pa.string() for name in ("content_hash", "status", "reason", "detail")}
-    | {"tags": pa.map_(pa.string(), pa.string()), "aspect": pa.float64()}
+    | {
+        "tags": pa.map_(pa.string(), pa.string()),
+        "picture": pa.large_binary(),
+        "place": pa.list_(pa.int64()),
+    }
 )
 
 
@@ -62,7 +66,8 @@ def prepare(work: pa.Table, known: Container[str], decode: Decoder) -> pa.Table:
                 continue
             retina, measures[i] = decode(data, storage.name_of(files[i].uri))
             pixels[i] = retina.pixels
-            row |= {"status": "screened", "tags": retina.tags, "aspect": retina.aspect}
+            row |= {"status": "screened", "tags": retina.tags}
+            row |= {"picture": retina.picture, "place": retina.place}
         except NotScored as problem:
             row |= {"status": problem.status, "reason": problem.reason, "tags": problem.tags}
             row["detail"] = plain(problem.detail.replace("\0", "")) or None
@@ -126,7 +131,7 @@ def explain(block: pa.Table, bundle: Bundle, out: str) -> pa.Table:
         said = {name: tensors(block, name)[ready] for name in _ANSWERS}
         measures = list(map(Measures._make, tensors(block, "measures")[ready].tolist()))
         predictions = judge(bundle, Answers(**said, embeddings=np.empty(0)), measures)
-        pixels, aspects = tensors(block, "pixels"), block["aspect"].to_pylist()
+        pixels, places = tensors(block, "pixels"), block["place"].to_pylist()
         for i, found in zip(ready.tolist(), predictions, strict=True):
             row = rows[i]
             _fill(row, found)
@@ -136,11 +141,11 @@ def explain(block: pa.Table, bundle: Bundle, out: str) -> pa.Table:
             for label, heat in found.gradcam.items():
                 uri = storage.join(out, "gradcam", bundle.model_id, f"{stem}-{label}.jpg")
                 row.set_by_label("gradcam", {label: uri})
-                pictures[uri] = to_jpeg(overlay(pixels[i], heat), aspects[i])
+                pictures[uri] = overlay_jpeg(pixels[i], heat, places[i])
             # What is no retina may be a screenshot full of names, so it is not copied.
             if found.reason != NOT_FUNDUS:
                 row.retina = storage.join(out, "retinas", f"{stem}.jpg")
-                pictures[row.retina] = to_jpeg(pixels[i], aspects[i])
+                pictures[row.retina] = block["picture"][i].as_py()
     # Together, so that a disk commits them in a few flushes and a store's delays overlap.
     list(map_ahead(lambda uri: storage.write(uri, pictures[uri]), pictures, _REQUESTS))
     return columns.to_table(Row, rows)
