@@ -2,12 +2,14 @@
 
 import errno
 import os
+import pickle
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from functools import lru_cache
-from multiprocessing.connection import Connection, Pipe
+from typing import IO, cast
 
 import cv2
 
@@ -50,24 +52,27 @@ class Decoder:
 
     def _ask(self, data: bytes, name: str) -> tuple[Retina, Measures] | NotScored:
         try:
-            self._pipe.send((name, self.size))
-            self._pipe.send_bytes(data)
-            return self._pipe.recv() if self._pipe.poll(self.seconds) else failed("decoder_timeout")
-        except (EOFError, OSError):
+            _send(self._pipe, (data, name, self.size, self.seconds))
+            return pickle.load(self._pipe)  # type: ignore[no-any-return]
+        except TimeoutError:
+            return failed("decoder_timeout")
+        except (EOFError, OSError, pickle.UnpicklingError):
             return failed("decoder_crash")
 
     def _start(self) -> subprocess.Popen[bytes]:
-        self._pipe, theirs = Pipe()
+        ours, theirs = socket.socketpair()
         with theirs:
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-            )
-        if not self._pipe.poll(_START_SECONDS):
-            child.kill()
-            raise RuntimeError("The decoder process did not start.")
-        self._pipe.recv()
+            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+            child = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
+        with ours:
+            self._pipe = _as_file(ours)
+            ours.settimeout(_START_SECONDS)
+            try:
+                pickle.load(self._pipe)
+            except (EOFError, TimeoutError) as error:
+                child.kill()
+                raise RuntimeError("The decoder process did not start.") from error
+            ours.settimeout(self.seconds)
         return child
 
 
@@ -77,27 +82,41 @@ def shared_decoder(size: int, seconds: float, number: int = 0) -> Decoder:
     return Decoder(size, seconds)
 
 
-def _serve(pipe: Connection) -> None:
+def _as_file(end: socket.socket) -> IO[bytes]:
+    """pickle reads and writes a file's large buffers in place. A roomy socket saves wake-ups."""
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**21)
+    return cast(IO[bytes], end.makefile("rwb"))
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pickle.dump(message, pipe, 5)
+    pipe.flush()
+
+
+def _serve(pipe: IO[bytes]) -> None:
     # Ctrl-C and systemd signal every process. The parent decides when this one stops.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     cv2.setNumThreads(1)
     keep_freed_memory(_KEPT_BYTES)
     limit_memory()
-    pipe.send(True)
+    _send(pipe, "ready")
     while True:
         try:
-            name, size = pipe.recv()
-            retina = load_retina(pipe.recv_bytes(), name, size, picture=True)
-            pipe.send((retina, measure(retina)))
+            signal.alarm(0)
+            data, name, size, seconds = pickle.load(pipe)
+            # If the parent dies, nothing else would end a codec that hangs.
+            signal.alarm(int(min(seconds, 10**6)) + 10)
+            retina = load_retina(data, name, size, picture=True)
+            _send(pipe, (retina, measure(retina)))
         except NotScored as problem:
-            pipe.send(problem)
+            _send(pipe, problem)
         # Part of a message may be left in the pipe, so no answer can follow.
         except MemoryError:
             os._exit(errno.ENOMEM)
-        except (EOFError, ConnectionError):
-            return
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
+            os._exit(0)
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    _serve(_as_file(socket.socket(fileno=int(sys.argv[1]))))
