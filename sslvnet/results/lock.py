@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
-from sslvnet.errors import Busy, UserError
+from sslvnet.errors import Busy, Outage, UserError
 from sslvnet.io import storage
 from sslvnet.results.record import Record
 from sslvnet.screening.row import SCHEMA
@@ -79,8 +79,7 @@ class Lease(Hold):
         while abandoned:
             # The old holder may be paused just before publishing. Take the number it would use.
             with suppress(FileExistsError):
-                parts = self.record.results
-                parts.publish(max(parts.numbers(), default=0) + 1, SCHEMA.empty_table())
+                self.record.results.append(SCHEMA.empty_table())
                 abandoned = False
 
     def check(self) -> None:
@@ -131,5 +130,5 @@ class Lease(Hold):
         except self.client.exceptions.ClientError as error:
             if error.response["ResponseMetadata"]["HTTPStatusCode"] in (409, 412):
                 return False
-            raise UserError(f"Cannot write to {self.record.out}: {error}") from error
+            raise Outage(f"Cannot write to {self.record.out}: {error}") from error
         return True

@@ -1,71 +1,28 @@
 """The record under OUT: numbered, immutable Parquet parts, and one JSON file a run."""
 
-import io
 import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
+from datetime import datetime
 
 from sslvnet.errors import UserError
 from sslvnet.io import storage
-from sslvnet.screening.row import FORMAT_VERSION, SCHEMA
-from sslvnet.system.threads import map_ahead
-
-
-class Parts:
-    """A folder of Parquet files that are only ever added, each under the next number."""
-
-    def __init__(self, folder: str, drafts: str) -> None:
-        self.folder, self.drafts = folder, drafts
-
-    def numbers(self) -> list[int]:
-        names = (re.fullmatch(r"part-(\d{9})\.parquet", n) for n in storage.names_in(self.folder))
-        return [int(name[1]) for name in names if name]
-
-    def read(self, number: int, columns: Sequence[str] | None = None) -> pa.Table:
-        path = self._path(number)
-        try:
-            file = pq.ParquetFile(
-                path if storage.is_local(path) else io.BytesIO(storage.read(path))
-            )
-            version = int((file.schema_arrow.metadata or {}).get(b"sslvnet_format", 0))
-            if version != FORMAT_VERSION:
-                raise UserError(f"{path} has results format {version}. Upgrade sslvnet to read it.")
-            return file.read(columns, use_threads=False)
-        except pa.ArrowInvalid as error:
-            raise UserError(f"{path} is damaged. Restore it from a backup. ({error})") from error
-
-    def stream(
-        self, numbers: Sequence[int], columns: Sequence[str] | None = None
-    ) -> Iterator[pa.Table]:
-        threads = 1 if storage.is_local(self.folder) else 8
-        return map_ahead(lambda number: self.read(number, columns), numbers, threads)
-
-    def publish(self, number: int, table: pa.Table) -> None:
-        """Raises `FileExistsError` if another run has taken the number."""
-        buffer = io.BytesIO()
-        pq.write_table(table.replace_schema_metadata(SCHEMA.metadata), buffer, compression="zstd")
-        try:
-            storage.write(self._path(number), buffer.getvalue(), replace=False, drafts=self.drafts)
-        except FileExistsError:
-            # A retry after a lost reply finds its own first attempt.
-            if storage.read(self._path(number)) != buffer.getvalue():
-                raise
-
-    def _path(self, number: int) -> str:
-        return storage.join(self.folder, f"part-{number:09d}.parquet")
+from sslvnet.results.parts import Parts
+from sslvnet.results.run import Run
+from sslvnet.results.upgrades import UPGRADES
 
 
 class Record:
     def __init__(self, out: str) -> None:
         self.out = storage.resolve(out)
         self.state = storage.join(self.out, "state")
-        self.results = Parts(storage.join(self.out, "results"), self.state)
+        self.results = Parts(storage.join(self.out, "results"), self.state, UPGRADES)
+        self.verdicts = Parts(storage.join(self.out, "verdicts"), self.state)
+        self.erasures = Parts(storage.join(self.out, "erasures"), self.state)
+        """One part an erasure, with the `marks` by which its files are left alone."""
         self.versions = Parts(storage.join(self.state, "versions"), self.state)
         """New versions of files whose bytes proved the same. Losing them costs only a reread."""
+        self.erased_versions = Parts(storage.join(self.state, "erased"), self.state)
+        """The same for erased files, as `marks`."""
 
     def run_ids(self) -> list[str]:
         names = storage.names_in(storage.join(self.out, "runs"))
@@ -73,16 +30,37 @@ class Record:
             name.removesuffix(".json") for name in names if re.fullmatch(r"\w[\w-]*\.json", name)
         ]
 
-    def read_run(self, run_id: str) -> dict[str, Any]:
-        return dict(json.loads(storage.read(self.run_path(run_id))))
+    def read_run(self, run_id: str) -> Run:
+        path = self.run_path(run_id)
+        try:
+            stored = dict(json.loads(storage.read(path)))
+            times = {k: datetime.fromisoformat(v) for k, v in stored.items() if v and k.endswith("_at")}
+            run = Run(**stored | times)
+        except (ValueError, TypeError) as error:
+            raise UserError(
+                f"{path} is damaged. Restore it, or delete it: it holds no results."
+            ) from error
+        # A kill can fall between a part and the run's next save. The part holds the counts too.
+        if run.outcome == "running" and (last := self.results.last()):
+            note = self.results.note(last)
+            if note.get("run_id") == run_id and note["rows_added"] > run.rows_added:
+                vars(run).update(note)
+        return run
 
-    def write_run(self, run: dict[str, Any]) -> None:
-        storage.write(
-            self.run_path(run["run_id"]), json.dumps(run, indent=1).encode(), drafts=self.state
-        )
+    def last_run(self) -> Run | None:
+        return next(map(self.read_run, self.run_ids()[-1:]), None)
+
+    def write_run(self, run: Run) -> None:
+        text = json.dumps(run.as_dict(), indent=1)
+        storage.write(self.run_path(run.run_id), text.encode(), drafts=self.state)
 
     def run_path(self, run_id: str) -> str:
         return storage.join(self.out, "runs", f"{run_id}.json")
+
+    def picture(self, uri: str) -> str:
+        """Where a row's picture is now, since OUT may have moved."""
+        names = uri.split("/")
+        return storage.join(self.out, *names[-4 if names[-4:-3] == ["gradcam"] else -3 :])
 
 
 def existing_record(out: str) -> Record:

@@ -1,28 +1,32 @@
-"""What one screening run did, and whether the night can be believed."""
+"""What one screening run did, and with which settings."""
 
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-STATUSES = ("screened", "skipped", "failed", "deferred")
-DECISIONS = ("refer", "review", "ungradable", "no_finding")
+from sslvnet.results.visits.rules import Rules
+from sslvnet.screening.row import DECISIONS, STATUSES
+
+COUNTS = ("unchanged", *STATUSES, "pending", *DECISIONS, "rows_added", "moved")
+REMEMBERED = ("model", "manifest", "pattern", "fields", "urgent", "routine")
+"""The settings that a run takes from the one before, unless it is given them."""
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat()
+def now() -> datetime:
+    return datetime.now(UTC)
 
 
-def _new_run_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:4]}"
+def new_run_id() -> str:
+    return f"{now():%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:4]}"
 
 
 @dataclass(kw_only=True)
 class Run:
     """listed = unchanged + screened + skipped + failed + deferred + pending, at every moment."""
 
-    run_id: str = field(default_factory=_new_run_id)
-    started_at: str = field(default_factory=now)
-    finished_at: str | None = None
+    run_id: str = field(default_factory=new_run_id)
+    started_at: datetime = field(default_factory=now)
+    finished_at: datetime | None = None
     outcome: str = "running"
     """running, then clean, attention, failed, or interrupted if the process was killed."""
     problems: list[str] = field(default_factory=list)
@@ -44,26 +48,27 @@ class Run:
     rows_added: int = 0
     seconds: float = 0.0
     images_per_second: float = 0.0
+    moved: int = 0
+    """Unchanged files whose result went to a new name or identity."""
+    device: str | None = None
+    precision: str | None = None
+    model: str | None = None
+    manifest: str | None = None
+    pattern: str | None = None
+    fields: int | None = None
+    urgent: str | None = None
+    routine: str | None = None
 
-    def count(self, outcome: str, decision: str | None = None) -> None:
-        """Move one pending file to a status, or to `unchanged`."""
-        self.pending -= 1
-        for name in filter(None, (outcome, decision)):
-            setattr(self, name, getattr(self, name) + 1)
+    @property
+    def rules(self) -> Rules:
+        return Rules.of(self.fields, self.urgent, self.routine)
 
-    def warning_signs(self, any_screened_before: bool) -> list[str]:
-        signs = []
-        if not self.listed:
-            signs.append("empty_archive: the archive holds no files")
-        elif not (self.screened or self.pending or any_screened_before):
-            signs.append("no_images: no file in the archive could be screened")
-        lost = self.failed + self.deferred
-        if lost > 0.1 * (lost + self.screened) and (lost >= 5 or lost > self.screened):
-            signs.append(
-                f"failure_spike: {lost} of {lost + self.screened} images could not be read"
-            )
-        if self.screened >= 20 and self.ungradable > self.screened / 2:
-            signs.append(
-                f"ungradable_spike: {self.ungradable} of {self.screened} images are ungradable"
-            )
-        return signs
+    def as_dict(self) -> dict[str, object]:
+        """As JSON holds it."""
+        return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in vars(self).items()}
+
+    def note_device(self, device: str, precision: str) -> None:
+        """Workers may differ, so each is a list with commas."""
+        for name, text in (("device", device), ("precision", precision)):
+            known = (getattr(self, name) or text).split(", ")
+            setattr(self, name, ", ".join(sorted({*known, text})))

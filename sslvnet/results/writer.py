@@ -1,73 +1,45 @@
-"""A run's one writer: Parquet first, and SQL behind it on another thread."""
+"""The one writer of an OUT's results."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict
+from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from sslvnet.errors import Busy
+from sslvnet.io.columns import to_table
 from sslvnet.results.lock import Hold
 from sslvnet.results.record import Record
-from sslvnet.results.run import Run
-from sslvnet.results.sql.database import Database, Unreachable
-from sslvnet.screening.row import SCHEMA
+from sslvnet.results.run import COUNTS, Run, now
+from sslvnet.screening.row import Row
 
 
 class Writer:
-    def __init__(self, record: Record, hold: Hold, run: Run, db: str | None) -> None:
-        self.record, self.hold, self.run = record, hold, run
-        self._next = max(record.results.numbers(), default=0) + 1
-        self._close_killed_run()
-        self.save_run()
-        self.database = Database(record, db)
-        self._sql = ThreadPoolExecutor(1)
-        self._loading: Future[str | None] = self._sql.submit(self._catch_up)
+    """Make it while holding the lock."""
 
-    def commit(self, rows: list[dict[str, Any]], versions: list[dict[str, Any]]) -> None:
-        """`versions` are files whose change stamp moved although their bytes did not."""
+    def __init__(self, record: Record, hold: Hold) -> None:
+        self.record, self.hold = record, hold
+        self._next = record.results.last() + 1
+        # Writers take turns, so only the last run can have been left open.
+        self.previous = record.last_run()
+        if self.previous and self.previous.outcome == "running":
+            self.previous.outcome = "interrupted"
+            record.write_run(self.previous)
+
+    def commit(self, rows: Sequence[Row], run: Run | None = None) -> None:
+        """Publish the rows, all or none. `run` has counted them already."""
         self.hold.check()
-        if rows:
-            table = pa.Table.from_pylist(rows, SCHEMA)
-            table = table.set_column(
-                SCHEMA.get_field_index("part"), "part", pa.repeat(self._next, len(rows))
-            )
-            try:
-                self.record.results.publish(self._next, table)
-            except FileExistsError:
-                raise Busy(f"Another run has taken over {self.record.out}.") from None
-            self._next += 1
-        if versions:
-            columns = pa.schema(map(SCHEMA.field, ("uri", "source_version", "content_hash")))
-            number = max(self.record.versions.numbers(), default=0) + 1
-            self.record.versions.publish(number, pa.Table.from_pylist(versions, columns))
-
-    def save_run(self) -> None:
-        self.record.write_run(asdict(self.run))
-
-    def follow(self) -> None:
-        """Let SQL catch up in the background. A slow or dead database never delays Parquet."""
-        if self._loading.done():
-            self._loading.result()
-            self._loading = self._sql.submit(self._catch_up)
-
-    def settle(self) -> str | None:
-        """Wait for SQL to hold everything. Returns why it does not, if it does not."""
-        return self._sql.submit(self._catch_up).result()
-
-    def close(self) -> None:
-        self._sql.shutdown()
-        self.database.engine.dispose()
-
-    def _catch_up(self) -> str | None:
+        if not rows:
+            return
+        moment = now()
+        for row in rows:
+            row.part, row.recorded_at = self._next, moment
+        note: dict[str, Any] = {name: getattr(run, name) for name in ("run_id", *COUNTS) if run}
         try:
-            self.database.catch_up()
-        except Unreachable as error:
-            return str(error)
-        return None
+            self.record.results.publish(self._next, to_table(Row, rows), note)
+        except FileExistsError:
+            raise Busy(f"Another run has taken over {self.record.out}.") from None
+        self._next += 1
 
-    def _close_killed_run(self) -> None:
-        """Runs take turns, so only the last one can have been left open."""
-        for run in map(self.record.read_run, self.record.run_ids()[-1:]):
-            if run["outcome"] == "running":
-                self.record.write_run(run | {"outcome": "interrupted"})
+    def note_versions(self, rows: Sequence[Row]) -> None:
+        """Files whose change stamp moved although their bytes did not."""
+        if rows:
+            table = to_table(Row, rows).select(["uri", "source_version", "content_hash"])
+            self.record.versions.append(table)

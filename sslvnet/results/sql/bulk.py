@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +11,16 @@ import pyarrow.csv
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from sslvnet.io.columns import values
+
 
 def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table) -> None:
+    if not len(rows):
+        return
     # Binding a None is slow in sqlite3, and most overlay columns are null throughout.
-    rows = rows.select([name for name in rows.column_names if rows[name].null_count < len(rows)])
+    rows = pa.table(
+        {n: _as_stored(rows[n]) for n in rows.column_names if rows[n].null_count < len(rows)}
+    )
     names = ", ".join(f'"{name}"' for name in rows.column_names)
     if connection.dialect.name == "sqlite":
         statement = (
@@ -29,29 +35,29 @@ def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table) -> None:
         copy.write(text.getbuffer())
 
 
-def values(column: pa.ChunkedArray) -> list[Any]:
-    """A column as Python values. NumPy makes them far faster than `to_pylist`."""
-    if column.null_count == len(column):
-        return [None] * len(column)
-    objects = column.to_numpy()
-    if column.null_count and objects.dtype != object:
-        objects = objects.astype(object)
-        objects[column.is_null().to_numpy()] = None
-    return list(objects.tolist())
+def _as_stored(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Lists as JSON, and times spelled as SQLAlchemy stores them in SQLite."""
+    if pa.types.is_list(column.type):
+        return as_json(column)
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us"))
+    return column.cast(pa.string()) if pa.types.is_temporal(column.type) else column
 
 
-def moments_as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """UTC timestamps or dates, spelled as SQLAlchemy stores them in SQLite."""
-    naive = column.cast(pa.timestamp("us")) if pa.types.is_timestamp(column.type) else column
-    return pc.cast(naive, pa.string())
+def as_json(lists: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Few lists are distinct, so each is spelled once."""
+    joined = pc.binary_join(lists, "\0").combine_chunks().dictionary_encode()
+    texts = [json.dumps(text.split("\0") if text else []) for text in joined.dictionary.to_pylist()]
+    return pa.chunked_array([pa.array(texts, pa.string()).take(joined.indices)])
 
 
-def among(connection: sa.Connection, column: sa.Column[Any], texts: Collection[str]) -> Any:
+def among(connection: sa.Connection, column: sa.Column[Any], texts: Iterable[str | None]) -> Any:
     """`column IN texts`, as one parameter however many there are."""
+    listed = [text for text in texts if text is not None]
     if connection.dialect.name == "sqlite":
-        items = sa.func.json_each(json.dumps(list(texts))).table_valued("value")
+        items = sa.func.json_each(json.dumps(listed)).table_valued("value")
         return column.in_(sa.select(items.c.value))
-    return column == sa.any_(sa.literal(list(texts), ARRAY(sa.Text)))
+    return column == sa.any_(sa.literal(listed, ARRAY(sa.Text)))
 
 
 def begin_writing(connection: sa.Connection) -> None:

@@ -7,8 +7,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
-from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -16,156 +14,185 @@ import sqlalchemy as sa
 from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.results.record import Record, existing_record
-from sslvnet.results.sql import bulk, tables
-from sslvnet.results.sql.load import load_rows
+from sslvnet.results.sql import bulk, load, tables
+from sslvnet.results.sql.engine import Server, Unreachable
 from sslvnet.results.sql.migrations import HEAD, VERSION_TABLE, upgrade
+from sslvnet.results.visits.rules import Rules
 
 
-class Unreachable(UserError):
-    """The database cannot be used for now. Parquet is unaffected."""
-
-
-class Database:
+class Database(Server):
     def __init__(self, record: Record, url: str | None = None) -> None:
         """`url` falls back on $SSLVNET_DB, then on an SQLite file."""
+        super().__init__(url or os.environ.get("SSLVNET_DB") or _default_file(record))
         self.record = record
-        self.url = parse_url(url or os.environ.get("SSLVNET_DB") or _default_file(record))
-        sqlite = self.url.get_backend_name() == "sqlite"
-        options = {"timeout": 10} if sqlite else {"connect_timeout": 5, "tcp_user_timeout": 20_000}
-        self.engine = sa.create_engine(
-            self.url, connect_args=options, hide_parameters=True, pool_pre_ping=not sqlite
-        )
-        sa.event.listen(self.engine, "connect", _set_up_sqlite if sqlite else _set_up_postgresql)
-        self._checked = False
-
-    def __str__(self) -> str:
-        """Where it is, without credentials."""
-        url = self.url
-        if url.get_backend_name() == "sqlite":
-            return str(url.database)
-        return str(sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database))
+        self._claimed = False
 
     @contextmanager
-    def connect(self) -> Iterator[sa.Connection]:
-        """A transaction. Database errors come out as `Unreachable`, with no password in them."""
-        try:
-            with self.engine.begin() as connection:
-                yield connection
-        except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
-            message = " ".join(str(getattr(error, "orig", error)).split())
-            for secret in filter(None, (self.url.password, self.url.query.get("password"))):
-                message = message.replace(str(secret), "***")
-            raise Unreachable(f"{self}: {message[:400]}") from None
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that has waited for every other writer."""
+        with self.connect() as connection:
+            bulk.begin_writing(connection)
+            yield connection
+
+    def claim(self) -> None:
+        """Migrate, and make this the record's own database. Raises if it is another's."""
+        if self._claimed:
+            return
+        with self.connect() as connection:
+            ready = _revision(connection) == HEAD and self._is_mine(connection)
+        if not ready:
+            with self.writing() as connection:
+                if _revision(connection):
+                    self._is_mine(connection)
+                self._set_up(connection)
+        self._claimed = True
 
     def catch_up(self) -> None:
-        """Load the parts and runs that the record has and SQL lacks."""
-        self._prepare()
+        """Load what the record has and SQL lacks. With nothing to load, it only reads."""
+        self.claim()
+        record, last = self.record, self.record.last_run()
+        rules = last.rules if last else Rules.of()
         with self.connect() as connection:
-            loaded = _last_part(connection)
-        numbers = [number for number in self.record.results.numbers() if number > loaded]
-        for number, rows in zip(numbers, self.record.results.stream(numbers), strict=True):
-            self._load(number, rows)
-        self._load_runs()
+            erasures = followed(connection, "erasures")
+            ruled = followed(connection, "rules")
+        if erasures != str(record.erasures.last()):
+            self._empty()
+        if ruled != repr(rules):
+            with self.writing() as connection:
+                load.roll_up_everyone(connection, rules)
+                follow(connection, "rules", repr(rules))
+        self._load_results(rules)
+        self._load_verdicts(rules)
+        with self.connect() as connection:
+            waiting = self._open_runs(connection)
+        if waiting:
+            with self.writing() as connection:
+                self._load_runs(connection)
 
     def rebuild(self) -> None:
         """Empty the tables and load them again. Users' own views and grants stay."""
-        self._migrate()
-        with self.connect() as connection:
-            bulk.begin_writing(connection)
-            for table in tables.metadata.sorted_tables:
-                connection.execute(sa.delete(table))
+        self._empty()
         self.catch_up()
 
-    def _prepare(self) -> None:
-        if self._checked:
-            return
-        self._migrate()
-        with self.connect() as connection:
-            loaded = {
-                part.number: part.run_id for part in connection.execute(sa.select(tables.parts))
-            }
-        newest = max(loaded, key=lambda number: (loaded[number] is not None, number), default=None)
-        if not set(loaded) <= set(self.record.results.numbers()) or (
-            newest and loaded[newest] != _run_of(self.record.results.read(newest, ["run_id"]))
-        ):
+    def _empty(self) -> None:
+        with self.writing() as connection:
+            upgrade(connection)
+            if self.is_sqlite:
+                connection.exec_driver_sql("PRAGMA secure_delete=ON")
+            for table in tables.metadata.sorted_tables:
+                connection.execute(sa.delete(table))
+            self._set_up(connection)
+
+    def _set_up(self, connection: sa.Connection) -> None:
+        """The record's runs in the `runs` table are its claim."""
+        if _revision(connection) != HEAD:
+            upgrade(connection)
+        if followed(connection, "erasures") is None:
+            follow(connection, "erasures", str(self.record.erasures.last()))
+        self._load_runs(connection)
+
+    def _is_mine(self, connection: sa.Connection) -> bool:
+        """False while nobody has claimed it."""
+        runs = set(connection.scalars(sa.select(tables.runs.c.run_id)))
+        loaded = {number: run for number, run in connection.execute(sa.select(tables.parts))}
+        results = self.record.results
+        if newest := max((number for number, run in loaded.items() if run), default=None):
+            mine = set(loaded) <= set(results.numbers())
+            first_run = _run_of(results.read(newest, ["run_id"])) if mine else None
+            # An erasure may have taken the part's first row.
+            erased = mine and self.record.erasures.last() and runs & set(self.record.run_ids())
+            mine = first_run == loaded[newest] or bool(erased)
+        else:
+            mine = not runs or not runs.isdisjoint(self.record.run_ids())
+        if not mine:
             raise UserError(
                 f"{self} holds results that {self.record.out} does not. Give each OUT its own "
                 "database, or replace this one's rows with `sslvnet results rebuild`."
             )
-        self._checked = True
+        return bool(runs)
 
-    def _migrate(self) -> None:
+    def _load_results(self, rules: Rules) -> None:
         with self.connect() as connection:
-            known = sa.inspect(connection).has_table(VERSION_TABLE)
-            if not known or connection.scalar(sa.text(f"SELECT * FROM {VERSION_TABLE}")) != HEAD:
-                bulk.begin_writing(connection)
-                upgrade(connection)
+            loaded = _last_part(connection)
+        numbers = [number for number in self.record.results.numbers() if number > loaded]
+        for number, rows in zip(numbers, self.record.results.stream(numbers), strict=True):
+            with self.writing() as connection:
+                last = _last_part(connection)
+                if last < loaded:
+                    raise Unreachable(f"{self}: another command is rebuilding it")
+                if number > last:
+                    if len(rows):
+                        load.load_rows(connection, rows, rules)
+                    part = {"number": number, "run_id": _run_of(rows)}
+                    connection.execute(sa.insert(tables.parts), part)
+            loaded = number
 
-    def _load(self, number: int, rows: pa.Table) -> None:
+    def _load_verdicts(self, rules: Rules) -> None:
         with self.connect() as connection:
-            bulk.begin_writing(connection)
-            if number > _last_part(connection):
-                if len(rows):
-                    load_rows(connection, rows)
-                connection.execute(
-                    sa.insert(tables.parts).values(number=number, run_id=_run_of(rows))
-                )
+            loaded = int(followed(connection, "verdicts") or 0)
+        for number in (n for n in self.record.verdicts.numbers() if n > loaded):
+            with self.writing() as connection:
+                if number > int(followed(connection, "verdicts") or 0):
+                    load.load_verdicts(connection, self.record.verdicts.read(number), rules)
+                    follow(connection, "verdicts", str(number))
 
-    def _load_runs(self) -> None:
+    def _open_runs(self, connection: sa.Connection) -> list[str]:
         runs = tables.runs
-        with self.connect() as connection:
-            ended = set(
-                connection.scalars(sa.select(runs.c.run_id).where(runs.c.outcome != "running"))
-            )
-        for run_id in sorted(set(self.record.run_ids()) - ended):
-            with self.connect() as connection:
-                bulk.begin_writing(connection)
-                run = self.record.read_run(run_id)
-                run |= {
-                    k: datetime.fromisoformat(v) for k, v in run.items() if v and k.endswith("_at")
-                }
-                connection.execute(sa.delete(runs).where(runs.c.run_id == run_id))
-                connection.execute(sa.insert(runs), run | {"problems": json.dumps(run["problems"])})
+        ended = connection.scalars(sa.select(runs.c.run_id).where(runs.c.outcome != "running"))
+        return sorted(set(self.record.run_ids()).difference(ended))
+
+    def _load_runs(self, connection: sa.Connection) -> None:
+        runs = tables.runs
+        for run in map(self.record.read_run, self._open_runs(connection)):
+            connection.execute(sa.delete(runs).where(runs.c.run_id == run.run_id))
+            connection.execute(sa.insert(runs), vars(run) | {"problems": json.dumps(run.problems)})
 
 
 def open_results(out: str, url: str | None) -> Database:
     """The database of an existing OUT, as up to date as this user's rights allow."""
-    database = Database(existing_record(out), url)
+    record = existing_record(out)
+    database = Database(record, url)
     try:
         database.catch_up()
     except Unreachable as error:
-        if not re.search("permission denied|read-?only", str(error)):
+        if not re.search("permission denied|must be owner|read-?only|unable to open", str(error)):
             raise
-        logging.getLogger(__name__).warning("SQL is behind, and this user may not update it.")
+        if str(database) == _default_file(record):
+            database = Database(record, _cached_file(record))
+            database.catch_up()
+        elif database._claimed:
+            logging.getLogger(__name__).warning("SQL is behind, and this user may not update it.")
+        else:
+            raise
     return database
 
 
-def parse_url(text: str) -> sa.URL:
-    if "://" not in text:
-        return sa.URL.create("sqlite", database=storage.resolve(text))
-    try:
-        url = sa.make_url(re.sub(r"^postgres(ql)?(\+\w+)?://", "postgresql+psycopg://", text))
-    except (sa.exc.ArgumentError, ValueError):
-        url = None
-    if (
-        url is None
-        or url.get_backend_name() not in ("sqlite", "postgresql")
-        or "@" in (url.host or "")
-        or not url.database
-    ):
-        raise UserError(
-            "The database must be postgresql://USER@HOST/NAME or an SQLite file. "
-            "Percent-encode any @ or / in a password, or set PGPASSWORD."
-        )
-    return url
+def followed(connection: sa.Connection, name: str) -> str | None:
+    table = tables.followed
+    return connection.scalar(sa.select(table.c.value).where(table.c.name == name))
+
+
+def follow(connection: sa.Connection, name: str, value: str) -> None:
+    connection.execute(sa.delete(tables.followed).where(tables.followed.c.name == name))
+    connection.execute(sa.insert(tables.followed), {"name": name, "value": value})
 
 
 def _default_file(record: Record) -> str:
     if storage.is_local(record.out):
         return storage.join(record.out, "results.db")
+    return _cached_file(record)
+
+
+def _cached_file(record: Record) -> str:
     # The first run's name tells a bucket from an earlier one of the same name.
     name = hashlib.sha256(repr((record.out, record.run_ids()[:1])).encode()).hexdigest()[:16]
     return str(storage.cache_folder("results") / f"{name}.db")
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.scalar(sa.text(f"SELECT * FROM {VERSION_TABLE}"))
 
 
 def _last_part(connection: sa.Connection) -> int:
@@ -174,17 +201,3 @@ def _last_part(connection: sa.Connection) -> int:
 
 def _run_of(rows: pa.Table) -> str | None:
     return str(rows["run_id"][0]) if len(rows) else None
-
-
-def _set_up_sqlite(driver: Any, _: Any) -> None:
-    # Transactions start only at `begin_writing`. WAL lets people read while a run writes.
-    driver.isolation_level = None
-    driver.executescript(
-        "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-262144;"
-        "PRAGMA wal_autocheckpoint=65536"
-    )
-
-
-def _set_up_postgresql(driver: Any, _: Any) -> None:
-    driver.execute("SET TIME ZONE 'UTC'; SET lock_timeout = '10s'")
-    driver.commit()

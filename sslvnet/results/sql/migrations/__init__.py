@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from sslvnet.errors import UserError
 
-HEAD = "0001"
+HEAD = "0002"
 VERSION_TABLE = "sslvnet_version"
 
 

@@ -1,0 +1,1 @@
+"""From images to visits: the worklist's rules, free of SQL."""

@@ -1,0 +1,50 @@
+"""Recognise an erased patient's files, from marks that give away neither an ID nor a hash."""
+
+import hashlib
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from sslvnet.screening.identity import patient_key
+from sslvnet.screening.ledger import size_in
+from sslvnet.screening.row import Row
+
+
+class Erased:
+    def __init__(self, tables: Iterable[pa.Table] = ()) -> None:
+        self.marks = frozenset(mark for table in tables for mark in table["mark"].to_pylist())
+
+    def holds_file(self, uri: str, version: str) -> bool:
+        return _mark(uri, version) in self.marks or _mark(uri, size_in(version)) in self.marks
+
+    def holds_content(self, content_hash: str | None) -> bool:
+        return bool(self.marks) and _mark(content_hash) in self.marks
+
+    def holds(self, row: Row) -> bool:
+        return bool(self.marks) and (
+            self.holds_content(row.content_hash) or _owner_mark(row) in self.marks
+        )
+
+
+def marks_of(row: Row, *, shared: bool) -> list[str]:
+    """`shared` says that another patient's result needs the same bytes."""
+    marks = [_mark(row.uri, row.source_version)]
+    if row.content_hash is None:
+        # It was never read, and becoming readable may change its stamp.
+        return [*marks, _mark(row.uri, size_in(row.source_version))]
+    if row.status == "screened" and not shared:
+        marks.append(_mark(row.content_hash))
+    return marks + [_owner_mark(row)] * (row.patient_id is not None)
+
+
+def as_table(marks: Iterable[str]) -> pa.Table:
+    return pa.table({"mark": pa.array(sorted(set(marks)), pa.string())})
+
+
+def _owner_mark(row: Row) -> str:
+    patient = row.patient_id and patient_key(row.issuer, row.site, row.patient_id)
+    return _mark(patient, row.content_hash)
+
+
+def _mark(*parts: object) -> str:
+    return hashlib.sha256(repr(("erased", *parts)).encode()).hexdigest()[:32]
