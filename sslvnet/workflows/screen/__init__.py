@@ -1,0 +1,1 @@
+"""`sslvnet screen`. `night.py` reads from top to bottom."""
