@@ -7,7 +7,9 @@ import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from sslvnet.results.sql import tables
-from sslvnet.screening.row import DESCRIPTIONS, FORMAT_VERSION, SCHEMA
+from dataclasses import fields
+from sslvnet.results.parts import FORMAT_VERSION
+from sslvnet.screening.row import SCHEMA, Row
 from sslvnet.workflows.jobs import JOBS
 from sslvnet.workflows.specs import json_schema
 
@@ -31,7 +33,8 @@ def ddl(dialect: sa.Dialect) -> str:
 
 def generated() -> dict[str, str]:
     columns = [
-        {"name": c.name, "type": str(c.type), "description": DESCRIPTIONS[c.name]} for c in SCHEMA
+        {"name": c.name, "type": str(c.type), "description": f.metadata["description"]}
+        for c, f in zip(SCHEMA, fields(Row), strict=True)
     ]
     documents = {f"{name}.schema.json": json_schema(name) for name in JOBS}
     documents["results.parquet.json"] = {"format_version": FORMAT_VERSION, "columns": columns}

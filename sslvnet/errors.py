@@ -13,6 +13,11 @@ class Outage(UserError):
     """A disk, store or cluster failed. The same command may work later."""
 
 
+def is_explained(error: BaseException) -> bool:
+    """The storage libraries' errors name their cause too. Any other is a bug, and keeps its traceback."""
+    return isinstance(error, UserError | OSError) or type(error).__module__.startswith("botocore")
+
+
 def describe(error: BaseException) -> str:
     """One line that names the cause."""
     if isinstance(error, UserError):

@@ -27,7 +27,7 @@ from hypothesis import HealthCheck, Phase, settings
 from sslvnet.cluster.local import listening
 from sslvnet.io import storage
 from sslvnet.results.lock import s3_client
-from sslvnet.results.sql.database import parse_url
+from sslvnet.results.sql.engine import parse_url
 from sslvnet.screening.job import ScreenJob
 from sslvnet.workflows import screen as nightly
 from tests import helpers
@@ -106,8 +106,9 @@ def bundled():
 @pytest.fixture
 def screen(monkeypatch, tiny):
     """Runs a night with the real stages in this process. `end_to_end/` runs them on Ray."""
-    monkeypatch.setattr(nightly, "connected", lambda address: nullcontext())
-    monkeypatch.setattr("sslvnet.cluster.pipeline.screen_files", helpers.screen_in_process)
+    from sslvnet.screening.in_process import screen_here
+
+    monkeypatch.setattr("sslvnet.cluster.pipeline.screen_files", lambda order, _: screen_here(order))
 
     def run(archive, out, **settings):
         job = ScreenJob(

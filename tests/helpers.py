@@ -116,24 +116,6 @@ def current(out, db=None):
     }
 
 
-@cache
-def _tools(bundle_location):
-    from sslvnet import load_model
-    from sslvnet.screening.decoder import Decoder
-
-    predictor = load_model(bundle_location)
-    return predictor, Decoder(predictor.bundle.architecture.image_size, 60)
-
-
-def screen_in_process(work, bundle, out, shared, decode_seconds):
-    from sslvnet.screening import stages
-
-    predictor, decoder = _tools(bundle.location)
-    for start in range(0, len(work), 4):
-        items = stages.score(stages.prepare(work[start : start + 4], decoder), predictor)
-        yield stages.explain(items, out, bundle.model_id)
-
-
 def forget_s3_clients():
     storage._filesystem.cache_clear()
     s3fs.S3FileSystem.clear_instance_cache()

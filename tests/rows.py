@@ -1,13 +1,13 @@
 """Commit made-up result rows through the real writer."""
 
 import hashlib
-from contextlib import closing
-from datetime import UTC, datetime
 
 from sslvnet.results.lock import exclusive
 from sslvnet.results.record import Record
 from sslvnet.results.run import Run, now
+from sslvnet.results.sql.database import Database
 from sslvnet.results.writer import Writer
+from sslvnet.screening.row import Row
 
 
 def row(name, decision, patient=None, eye=None, content=None, **more):
@@ -27,18 +27,17 @@ def row(name, decision, patient=None, eye=None, content=None, **more):
     } | more
 
 
-def commit(out, db, *parts, at=None):
-    record, run = Record(str(out)), Run(archive="/a", model_id="m")
-    stamp = {"run_id": run.run_id, "model_id": "m", "screened_at": at or datetime.now(UTC)}
-    run.started_at = stamp["screened_at"].isoformat()
-    with exclusive(record) as hold, closing(Writer(record, hold, run, db)) as writer:
+def commit(out, db, *parts, at=None, **settings):
+    """One clean run, with a part for each list of rows. Returns the database, caught up."""
+    at = at or now()
+    record, run = Record(str(out)), Run(archive="/a", model_id="m", started_at=at, **settings)
+    stamp = {"run_id": run.run_id, "model_id": "m", "screened_at": at, "written_at": at}
+    with exclusive(record) as hold:
+        writer = Writer(record, hold)
         for rows in parts:
-            writer.commit([stamp | each for each in rows], [])
-        run.outcome, run.rows_added, run.finished_at = (
-            "clean",
-            sum(map(len, parts)),
-            at.isoformat() if at else now(),
-        )
-        writer.save_run()
-        assert writer.settle() is None
-    return writer.database
+            writer.commit([Row(**stamp | each) for each in rows])
+        run.outcome, run.rows_added, run.finished_at = "clean", sum(map(len, parts)), at
+        record.write_run(run)
+    database = Database(record, db)
+    database.catch_up()
+    return database

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from sslvnet.cli.output import BAD_INPUT, BUSY, FAILED, INTERRUPTED, as_text
 from sslvnet.cli.parser import build_parser
-from sslvnet.errors import Busy, Outage, UserError, describe
+from sslvnet.errors import Busy, Outage, UserError, describe, is_explained
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,11 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except Exception as error:
-        # The storage libraries' errors name their cause. Anything else is a bug, and keeps its traceback.
-        from_store = isinstance(error, OSError) or type(error).__module__.startswith("botocore")
-        if not from_store and not isinstance(error, UserError):
+        if not is_explained(error):
             raise
         print(f"sslvnet: {as_text(describe(error))}", file=sys.stderr)
         if isinstance(error, Busy):
             return BUSY
-        return FAILED if from_store or isinstance(error, Outage) else BAD_INPUT
+        return BAD_INPUT if isinstance(error, UserError) and not isinstance(error, Outage) else FAILED

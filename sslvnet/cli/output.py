@@ -68,6 +68,8 @@ def print_night(night: dict[str, Any]) -> None:
         "decisions": counts("refer", "review", "ungradable", "no_finding")
         if night["screened"]
         else None,
+        "moved": f"{night['moved']:,} results went to a new name or identity" if night["moved"] else None,
+        "device": night["device"] and f"{night['device']}, in {night['precision']}",
         "rate": f"{night['images_per_second']:.1f} files a second"
         if night["images_per_second"]
         else None,
@@ -78,5 +80,5 @@ def print_night(night: dict[str, Any]) -> None:
         "results": night.get("out") and night["out"] + "/results",
     }
     if night["outcome"] == "dry_run":
-        lines["run"] = "a dry run: the pending files would be read. DICOM tags are not shown"
-    print_summary(lines | {name: night.get(name) for name in ("database", "report", "samples")})
+        lines["run"] = "a dry run: the pending files would be read"
+    print_summary(lines | {name: night.get(name) for name in ("manifest", "pattern", "fields", "database", "report", "samples")})

@@ -82,7 +82,9 @@ def _places(location: str, headings: list[str], names: dict[str, str]) -> dict[s
             places.setdefault(name, headings.index(heading))
     absent = [heading for heading, name in names.items() if name not in places]
     for heading in set(headings) - set(names):
-        if near := get_close_matches(heading, absent, 1, 0.85):
+        near = get_close_matches(heading, absent, 1, 0.85)
+        # A slip of the keys changes a letter. `abnormal` and `no_glaucoma` are other words.
+        if near and abs(len(heading) - len(near[0])) < 2:
             raise UserError(f"{location} has a column '{heading}'. Did you mean '{near[0]}'?")
     return places
 

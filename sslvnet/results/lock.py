@@ -27,8 +27,11 @@ class Hold:
 
 
 @contextmanager
-def exclusive(record: Record) -> Iterator[Hold]:
-    if storage.is_local(record.out):
+def exclusive(record: Record, writing: bool = True) -> Iterator[Hold]:
+    """Without `writing`, a folder that this user cannot write needs no lock."""
+    if not writing and storage.is_local(record.out) and not os.access(record.out, os.W_OK):
+        yield Hold()
+    elif storage.is_local(record.out):
         os.makedirs(record.state, exist_ok=True)
         with open(storage.join(record.state, "lock"), "w") as file:
             try:

@@ -21,7 +21,7 @@ from sslvnet.screening.identity import (
     merged,
     naming,
 )
-from sslvnet.screening.ledger import Ledger, contents, has_status, look_up, size_in, small_hashes
+from sslvnet.screening.ledger import contents, has_status, look_up, size_in, small_hashes
 from sslvnet.screening.row import FILE_COLUMNS, KNOWN, SCHEMA, Row
 
 _SCORES = [name for name in SCHEMA.names if name not in FILE_COLUMNS]
@@ -43,7 +43,6 @@ class Filed:
 class Clerk:
     run_id: str
     model_id: str
-    ledger: Ledger
     scores: tuple[np.ndarray, np.ndarray]
     """From `standing_scores`."""
     absent: Absent
@@ -53,7 +52,7 @@ class Clerk:
     """Whether a file that no manifest or pattern covers loses what an earlier one said."""
 
     def file(self, rows: list[Row]) -> Filed:
-        ledger, filed, moment = self.ledger, Filed(), datetime.now(UTC)
+        ledger, filed, moment = self.absent.ledger, Filed(), datetime.now(UTC)
         places = ledger.places([row.uri for row in rows])
         keys, last = contents(row.content_hash for row in rows), ledger.rows[places]
         same_bytes = (last["content"] == keys) & (keys != 0) & ~has_status(last, "moved", "gone")
@@ -61,6 +60,7 @@ class Clerk:
         stored = ledger.fetch([*places[same_bytes], *sources[sources >= 0]])
         former_names, retracted = self.absent.former_names(keys), self._retracted(keys)
         replaced, ended = [], []
+        filed.counts["pending"] = -len(rows)
         for n, row in enumerate(rows):
             counted = "unchanged" if row.status == KNOWN else row.status
             row.run_id, row.model_id, row.screened_at = self.run_id, self.model_id, moment
@@ -87,7 +87,7 @@ class Clerk:
             else:
                 filed.newly_lost += counted == "deferred" and not has_status(last[n], "deferred")
             if former:
-                ended.append(closing(former, "moved", self.run_id))
+                ended.append(closing_row(former, "moved", self.run_id))
         self.absent.note(replaced, filed.news)
         filed.news += ended
         return filed
@@ -105,14 +105,14 @@ class Clerk:
             setattr(row, name, identity.get(name))
 
     def _retracted(self, keys: np.ndarray) -> dict[str | None, list[Row]]:
-        rows, places = self.ledger.rows, self.ledger.retracted
+        rows, places = self.absent.ledger.rows, self.absent.ledger.retracted
         by_content = defaultdict(list)
-        for row in self.ledger.fetch(places[np.isin(rows["content"][places], keys)]).values():
+        for row in self.absent.ledger.fetch(places[np.isin(rows["content"][places], keys)]).values():
             by_content[row.content_hash].append(row)
         return by_content
 
 
-def closing(row: Row, status: str, run_id: str, detail: str | None = None) -> Row:
+def closing_row(row: Row, status: str, run_id: str, detail: str | None = None) -> Row:
     """The row that ends a file's result."""
     kept: dict[str, Any] = {name: getattr(row, name) for name in (*FILE_COLUMNS, "model_id")}
     now = {"run_id": run_id, "screened_at": datetime.now(UTC), "status": status, "detail": detail}
@@ -133,7 +133,7 @@ def _follow(row: Row, earlier: Row | None, retracted: list[Row]) -> Row:
     if earlier and same and earlier.status == "retracted":
         ruled_out.append(earlier)
     if ruled_out:
-        row = closing(row, "retracted", row.run_id or "", ruled_out[-1].detail)
+        row = closing_row(row, "retracted", row.run_id or "", ruled_out[-1].detail)
     if earlier:
         row.written_at = earlier.written_at
         if same and _outcome(earlier) == _outcome(row):

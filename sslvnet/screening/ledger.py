@@ -41,6 +41,7 @@ class Ledger:
         del parts
         self._uris, self.current = last_of_each(self.rows["uri"][:-1])
         """The place of each file's last row."""
+        self.retracted = self.current[has_status(self.rows, "retracted")[self.current]]
         for table in versions.stream(versions.numbers()):
             places = self.places(values(table["uri"]))
             same = self.rows["content"][places] == contents(values(table["content_hash"]))

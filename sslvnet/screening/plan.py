@@ -27,6 +27,7 @@ from sslvnet.screening.ledger import (
 class Plan:
     is_listed: np.ndarray
     """For each place in the ledger."""
+    erased: Erased
     backlog: Backlog = field(default_factory=Backlog)
     listed: int = 0
     other_models: int = 0
@@ -42,7 +43,7 @@ def make_plan(
     rescreen: bool,
 ) -> Plan:
     """A listing that breaks off still gives a plan for what it showed."""
-    plan, in_manifest = Plan(np.zeros(len(ledger.rows), bool)), 0
+    plan, in_manifest = Plan(np.zeros(len(ledger.rows), bool), erased), 0
     try:
         for page in pages:
             uris = [_storable(entry.uri) for entry in page]

@@ -103,6 +103,12 @@ SCHEMA = schema_of(Row)
 COLUMN_LABELS = tuple(
     name.removeprefix("uncertainty_") for name in SCHEMA.names if name.startswith("uncertainty_")
 )
+FILE_COLUMNS = (
+    *("uri", "source_version", "content_hash", "run_id", "screened_at", "written_at", "naming"),
+    *("site", "issuer", "patient_id", "visit_date", "eye", "field", "camera"),
+    *("study_uid", "series_uid", "sop_uid", "sop_class_uid", "accession"),
+)
+"""These describe a file. The others are what became of its bytes."""
 
 
 def by_label(row: Any, kind: str) -> dict[str, Any]:

@@ -21,22 +21,23 @@ lock.LEASE_SECONDS = 2
 out = record.Record(sys.argv[1])
 with lock.exclusive(out) as hold:
     hold = lock.Hold() if sys.argv[2] == "past its check" else hold
-    writing = writer.Writer(out, hold, run.Run(archive="", model_id=""), sys.argv[3])
+    writing = writer.Writer(out, hold)
+    out.write_run(run.Run(archive="", model_id=""))
     print("holding", flush=True)
     input()
     try:
-        writing.commit([{"uri": "/stale"}], [])
+        writing.commit([Row("/stale")])
     except Busy:
         print("refused", flush=True)
 """
 
 
 @pytest.fixture
-def holder(monkeypatch, tmp_path):
+def holder(monkeypatch):
     monkeypatch.setattr(lock, "LEASE_SECONDS", 2)
 
     def start(out, state=""):
-        command = [sys.executable, "-c", HOLDER, out, state, tmp_path / "holder.db"]
+        command = [sys.executable, "-c", HOLDER, out, state]
         return running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     return start
@@ -50,7 +51,7 @@ def refuses_then_recovers(out, holder):
     commit(out, None, [row("x", "refer")])
     commit(out, None, [row("y", "refer")])
     record = Record(str(out))
-    assert [record.read_run(run)["outcome"] for run in record.run_ids()] == [
+    assert [record.read_run(run).outcome for run in record.run_ids()] == [
         "interrupted",
         "clean",
         "clean",

@@ -19,6 +19,7 @@ JSON_COLUMNS = ("labels", "findings", "problems", "photographs")
 # Keys compare by their bytes, which PostgreSQL does several times faster than by locale.
 _TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_UNREAD = sa.text("status <> 'screened' AND superseded = 0")
 _TYPES: dict[Any, Any] = {
     pa.float64(): sa.Double(),
     pa.int64(): sa.BigInteger(),
@@ -60,6 +61,7 @@ results = sa.Table(
     _lookup("results_by_patient", "patient_id"),
     _lookup("results_by_patient_key", "patient"),
     sa.Index("results_by_run", "run_id"),
+    sa.Index("results_not_screened", "status", sqlite_where=_UNREAD, postgresql_where=_UNREAD),
 )
 
 visits = sa.Table(

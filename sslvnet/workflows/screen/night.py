@@ -1,74 +1,66 @@
 """One night: lock, plan, screen, commit, judge, report. Ray and torch load only if there is work."""
 
-import json
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from typing import Any
 
 from sslvnet.cluster.session import connected
-from sslvnet.errors import Busy, UserError, describe, is_explained
-from sslvnet.io import storage
+from sslvnet.errors import Busy, UserError, is_explained
 from sslvnet.io.listing import list_files
-from sslvnet.report.status import write_status
 from sslvnet.results.lock import exclusive
-from sslvnet.results.run import REMEMBERED, Run, now
+from sslvnet.results.record import Record
+from sslvnet.results.run import Run
 from sslvnet.results.signs import emptied_signs, warning_signs
-from sslvnet.results.sql.database import Database
-from sslvnet.results.sql.engine import Unreachable
-from sslvnet.results.sql.follower import Follower
 from sslvnet.results.writer import Writer
 from sslvnet.screening.absent import Absent
 from sslvnet.screening.arrivals import Arrivals
-from sslvnet.screening.erased import Erased, as_table
-from sslvnet.screening.filing import Clerk, closing_row
+from sslvnet.screening.erased import Erased
+from sslvnet.screening.filing import Clerk, Filed, closing_row
 from sslvnet.screening.job import ScreenJob
 from sslvnet.screening.ledger import Ledger, has_status
 from sslvnet.screening.order import Order
 from sslvnet.screening.plan import Known, Plan, make_plan, standing_scores
+from sslvnet.workflows.screen.books import Books
 from sslvnet.workflows.screen.preview import preview
-from sslvnet.workflows.screen.settings import Settings, read_settings
-
-
-@dataclass(frozen=True)
-class Books:
-    """Where a run's progress goes: Parquet first, SQL behind it, and the cluster's metrics."""
-
-    run: Run
-    writer: Writer
-    sql: Follower
-    publish: Callable[[Run], None]
-
-    def save(self) -> None:
-        self.writer.record.write_run(self.run)
-        self.publish(self.run)
+from sslvnet.workflows.screen.settings import Settings, read_settings, refusals_shown
 
 
 def screen(job: ScreenJob, address: str | None = None) -> dict[str, Any]:
     """Run the job and return its summary."""
-    settings = read_settings(job, address)
-    record = settings.record
+    with refusals_shown(job):
+        settings = read_settings(job, address)
     if job.dry_run:
         run = Run(archive=settings.archive, model_id=settings.bundle.model_id)
-        return preview(settings, run, _plan(settings, _read_ledger(settings), _erased(settings), run))
-    with exclusive(record) as hold, ExitStack() as cluster:
-        ledger = _read_ledger(settings)
-        books = _open_books(settings, Writer(record, hold), cluster)
-        run = books.run
+        return preview(settings, run, _plan(settings, _read_ledger(settings), run))
+    with exclusive(settings.record) as hold, ExitStack() as cluster:
+        with refusals_shown(job):
+            ledger = _read_ledger(settings)
+        books = Books(settings, Writer(settings.record, hold))
         try:
-            _work(settings, ledger, books)
+            books.claim_database()
+            plan = _plan(settings, ledger, books.run)
+            books.begin()
+            _export_metrics(settings, books, cluster)
+            absent = Absent(ledger, plan.is_listed, settings.archive)
+            for filed in _screen(settings, plan, absent, books.run):
+                books.commit(filed)
+            if plan.listing_error:
+                raise plan.listing_error
+            for filed in _close_absent(absent, books.run):
+                books.commit(filed)
+            books.run.problems += _judge(settings.record, absent, books.run, books.newly_lost)
         except Busy:
             raise
         # The record must say that the night failed, whatever the cause.
         except Exception as error:
-            _fail(run, error)
+            books.fail(error)
             if not is_explained(error):
-                _close_books(settings, books)
+                books.close()
                 raise
-        report = _report(settings, books) if _close_books(settings, books) else None
-        books.sql.database.engine.dispose()
-    return run.as_dict() | {"out": record.out, "database": str(books.sql.database), "report": report}
+        report = books.close()
+    places = {"out": settings.record.out, "database": str(books.database), "report": report}
+    return books.run.as_dict() | places
 
 
 def _read_ledger(settings: Settings) -> Ledger:
@@ -80,66 +72,48 @@ def _read_ledger(settings: Settings) -> Ledger:
     return ledger
 
 
-def _erased(settings: Settings) -> Erased:
-    stores = settings.record.erasures, settings.record.erased_versions
-    return Erased(table for parts in stores for table in parts.stream(parts.numbers()))
-
-
-def _open_books(settings: Settings, writer: Writer, cluster: ExitStack) -> Books:
-    """The run keeps the last one's settings until its own have given a plan."""
-    kept: dict[str, Any] = {name: getattr(writer.previous, name, None) for name in REMEMBERED}
-    run = Run(archive=settings.archive, model_id=settings.bundle.model_id, **kept)
-    settings.record.write_run(run)
-    if settings.job.report:
-        write_status(settings.record, run)
-    sql = Follower(Database(settings.record, settings.job.db), settings.stop_at)
-    return Books(run, writer, sql, _Metrics(settings, cluster).publish)
-
-
-def _work(settings: Settings, ledger: Ledger, books: Books) -> None:
-    run, erased = books.run, _erased(settings)
-    with suppress(Unreachable):
-        books.sql.finish(books.sql.database.claim)
-    plan = _plan(settings, ledger, erased, run)
-    vars(run).update(settings.remembered)
-    books.save()
-    books.sql.nudge()
-    absent = Absent(ledger, plan.is_listed, settings.archive)
-    newly_lost = _screen(settings, plan, absent, erased, books)
-    if plan.listing_error:
-        raise plan.listing_error
-    if run.listed and not run.pending:
-        for ending in absent.closings(archive_moved=run.moved > 0):
-            run.rows_added += len(ending)
-            books.writer.commit([closing_row(*each, run.run_id) for each in ending], run)
-        run.problems += emptied_signs(settings.record, settings.archive, absent.emptied())
-    run.problems += warning_signs(run, newly_lost, has_status(ledger.rows, "screened").any())
-
-
-def _plan(settings: Settings, ledger: Ledger, erased: Erased, run: Run) -> Plan:
-    pages = list_files(settings.archive, settings.record.out)
-    plan = make_plan(
-        pages, ledger, settings.bundle, settings.identities, erased, settings.job.rescreen
-    )
+def _plan(settings: Settings, ledger: Ledger, run: Run) -> Plan:
+    record, rescreen = settings.record, settings.job.rescreen
+    marks = (t for p in (record.erasures, record.erased_versions) for t in p.stream(p.numbers()))
+    pages = list_files(settings.archive, record.out)
+    plan = make_plan(pages, ledger, settings.bundle, settings.identities, Erased(marks), rescreen)
     run.listed, run.pending, run.other_models = plan.listed, plan.backlog.count, plan.other_models
     run.unchanged = run.listed - run.pending
     return plan
 
 
-def _screen(settings: Settings, plan: Plan, absent: Absent, erased: Erased, books: Books) -> int:
-    """Have the backlog read, and commit rows as they come. Returns how many files were newly lost."""
-    job, run, record = settings.job, books.run, settings.record
+def _export_metrics(settings: Settings, books: Books, cluster: ExitStack) -> None:
+    """Only a given cluster has anyone to read them."""
+    if settings.address:
+        cluster.enter_context(connected(settings.address))
+        from sslvnet.cluster.metrics import publisher
+
+        books.publish = publisher(settings.record.out)
+        books.publish(books.run)
+
+
+def _screen(settings: Settings, plan: Plan, absent: Absent, run: Run) -> Iterator[Filed]:
+    """Have the workers read the backlog, and file their rows, one commit's worth at a time."""
+    job, record = settings.job, settings.record
     files = min(plan.backlog.count, job.limit or plan.backlog.count)
     if not files or time.monotonic() >= settings.stop_at:
-        return 0
+        return
     from sslvnet.cluster.pipeline import screen_files
 
-    _keep_model(settings)
     scores = standing_scores(absent.ledger, settings.bundle, job.rescreen)
+    clerk = Clerk(
+        run_id=run.run_id,
+        model_id=run.model_id,
+        scores=scores,
+        absent=absent,
+        identities=settings.identities,
+        erased=plan.erased,
+        forget=settings.forget,
+    )
     order = Order(
         work=plan.backlog.newest_first(files),
         files=files,
-        known=Known(scores[0], erased),
+        known=Known(scores[0], plan.erased),
         job=job,
         bundle=settings.bundle,
         out=record.out,
@@ -147,110 +121,23 @@ def _screen(settings: Settings, plan: Plan, absent: Absent, erased: Erased, book
         shared=(record.run_path(run.run_id), plan.backlog.oldest() or settings.archive),
         note_device=run.note_device,
     )
-    clerk = Clerk(
-        run_id=run.run_id,
-        model_id=run.model_id,
-        ledger=absent.ledger,
-        scores=scores,
-        absent=absent,
-        identities=settings.identities,
-        erased=erased,
-        forget=settings.forget,
-    )
-    newly_lost, arrivals = 0, Arrivals(files, job.commit_seconds, settings.stop_at)
+    arrivals = Arrivals(files, job.commit_seconds, settings.stop_at)
     with closing(screen_files(order, settings.address)) as tables, arrivals:
-        for rows in arrivals.batches(tables):
-            filed = clerk.file(rows)
-            counted = run.with_counts(filed.counts, len(rows), len(filed.news))
-            books.writer.commit(filed.news, counted)
-            # A file is counted only once its row is safe.
-            vars(run).update(vars(counted), images_per_second=round(arrivals.pace.rate(), 2))
-            newly_lost += filed.newly_lost
-            books.writer.note_versions(filed.versions)
-            if filed.erased_marks:
-                record.erased_versions.append(as_table(filed.erased_marks))
-            books.save()
-            books.sql.nudge()
+        for rows in filter(None, arrivals.batches(tables)):
+            run.images_per_second = round(arrivals.pace.rate(), 2)
+            yield clerk.file(rows)
     if arrivals.stopped_by:
         run.problems.append(f"stopped: by {arrivals.stopped_by}, with {run.pending} files pending")
-    return newly_lost
 
 
-def _keep_model(settings: Settings) -> None:
-    """Its thresholds stay beside its results, for an audit."""
-    path = storage.join(settings.record.out, "models", f"{settings.bundle.model_id}.json")
-    if not storage.exists(path):
-        description = settings.bundle.description() | {"seen": []}
-        storage.write(path, json.dumps(description, indent=1).encode(), drafts=settings.record.state)
+def _close_absent(absent: Absent, run: Run) -> Iterator[Filed]:
+    """While a file is pending, an absent one may yet turn out to have moved there."""
+    if run.listed and not run.pending:
+        for ending in filter(None, absent.closings(archive_moved=run.moved > 0)):
+            yield Filed([closing_row(row, status, run.run_id) for row, status in ending])
 
 
-def _close_books(settings: Settings, books: Books) -> bool:
-    """Judge the night, and save its outcome. Returns whether SQL holds it all."""
-    run, sql = books.run, books.sql
-    try:
-        sql.finish(sql.database.catch_up)
-        caught_up = True
-    except UserError as error:
-        caught_up = False
-        if isinstance(error, Unreachable):
-            run.problems.append(f"sql_behind: {error}")
-        else:
-            _fail(run, error)
-    if run.outcome != "failed":
-        run.outcome = "attention" if run.problems else "clean"
-    run.finished_at, run.seconds = now(), round(time.monotonic() - settings.began, 2)
-    try:
-        books.save()
-        if settings.job.report:
-            write_status(settings.record, run)
-    except (OSError, UserError) as error:
-        _fail(run, error)
-    return caught_up
-
-
-def _report(settings: Settings, books: Books) -> str | None:
-    """Written unless it already shows every row, and neither this night nor the last had a problem."""
-    run, record, sql = books.run, settings.record, books.sql
-    path = storage.join(record.state, "reported")
-    shown = repr((record.results.last(), run.rules, run.problems)).encode()
-    shown = short_hash(shown).encode()
-    try:
-        sql.finish(sql.database.catch_up)
-        if not settings.job.report or (storage.exists(path) and storage.read(path) == shown):
-            return None
-        from sslvnet.report.morning import write_report
-
-        page = sql.finish(lambda: write_report(sql.database))
-        storage.write(path, shown)
-        return page
-    except (OSError, UserError) as error:
-        run.outcome = "attention" if run.outcome == "clean" else run.outcome
-        run.problems.append(f"no_report: {describe(error)}")
-        with suppress(OSError):
-            books.save()
-            write_status(record, run)
-        return None
-
-
-def _fail(run: Run, error: Exception) -> None:
-    run.outcome = "failed"
-    if describe(error) not in run.problems:
-        run.problems.append(describe(error))
-
-
-class _Metrics:
-    """Only a given cluster has anyone to read them."""
-
-    def __init__(self, settings: Settings, cluster: ExitStack) -> None:
-        self.settings, self.cluster = settings, cluster
-        self._send: Callable[[Run], None] | None = None
-
-    def publish(self, run: Run) -> None:
-        if self.settings.address and not self._send:
-            self._send = lambda run: None
-            self.cluster.enter_context(connected(self.settings.address))
-            from sslvnet.cluster.metrics import publisher
-
-            self._send = publisher(self.settings.record.out)
-        if self._send:
-            self._send(run)
+def _judge(record: Record, absent: Absent, run: Run, newly_lost: int) -> Iterator[str]:
+    yield from warning_signs(run, newly_lost, has_status(absent.ledger.rows, "screened").any())
+    if run.listed and not run.pending:
+        yield from emptied_signs(record, run.archive, absent.emptied())

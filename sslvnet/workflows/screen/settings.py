@@ -1,7 +1,10 @@
 """A run's settings: those it was given, and those that OUT remembers. Bad ones stop it here."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from sslvnet.report.status import write_status
 from typing import Any
 
 from sslvnet.cluster.session import cluster_address
@@ -9,7 +12,7 @@ from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.model.bundle import Bundle, read_bundle
 from sslvnet.results.record import Record
-from sslvnet.results.run import REMEMBERED, Run
+from sslvnet.results.run import REMEMBERED, Run, now
 from sslvnet.results.sql.engine import parse_url
 from sslvnet.results.visits.rules import Rules
 from sslvnet.screening.deadline import seconds_until
@@ -47,7 +50,7 @@ def read_settings(job: ScreenJob, address: str | None) -> Settings:
     last = record.last_run()
     values = {name: _value(name, job, last, archive) for name in REMEMBERED}
     bundle = read_bundle(values["model"])
-    Rules.of(None, values["urgent"], values["routine"]).check(bundle.outputs.diseases)
+    Rules.of(None, values["urgent"], values["routine"]).check(bundle.operating_point.labels[1:])
     if not bundle.trained:
         values["model"] = last and last.model
     return Settings(
@@ -62,6 +65,19 @@ def read_settings(job: ScreenJob, address: str | None) -> Settings:
         remembered=values,
         forget=job.manifest == "none" or job.pattern not in (None, last and last.pattern),
     )
+
+
+@contextmanager
+def refusals_shown(job: ScreenJob) -> Iterator[None]:
+    """A night that cannot begin leaves no run, but the morning page must not look as if it ran."""
+    try:
+        yield
+    except UserError as error:
+        with suppress(OSError, UserError):
+            if job.report and not job.dry_run and (record := Record(job.out)).run_ids():
+                run = Run(archive=job.archive, model_id="", outcome="failed", finished_at=now())
+                write_status(record, replace(run, problems=[str(error)]))
+        raise
 
 
 def _value(name: str, job: ScreenJob, last: Run | None, archive: str) -> Any:

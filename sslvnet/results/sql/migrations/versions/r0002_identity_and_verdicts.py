@@ -72,6 +72,10 @@ def upgrade() -> None:
         ("verdicts", "visit", "visit_id"),
     ):
         op.create_index(f"{table}_by_{name}", table, [key], postgresql_using="hash")
+    unread = sa.text("status <> 'screened' AND superseded = 0")
+    op.create_index(
+        "results_not_screened", "results", ["status"], sqlite_where=unread, postgresql_where=unread
+    )
     for view, query in (
         ("current_results", f"SELECT {names} FROM results WHERE superseded = 0"),
         ("worklist", "SELECT * FROM visits ORDER BY priority DESC, result_id DESC"),
