@@ -6,9 +6,12 @@ import cv2
 import numpy as np
 
 from sslvnet.imaging.retina import Retina, resize
+from sslvnet.imaging.rules import BLUE, CLEAR, FAULTS, GREY, LEAST_FIELD, UNREADABLE
 
 _SIDE = 224
 _CELLS = 8
+_NAMES = np.array([fault for fault, _, _ in FAULTS])
+_VIEWS = (None, "two_eyes", "wide_field", "montage")
 _RIM = np.ones((9, 9), np.uint8)
 _CENTRE = np.hypot(*np.mgrid[-3.5:4, -3.5:4]) < 3.3
 
@@ -30,37 +33,43 @@ class Measures(NamedTuple):
     """The share of the field's centre that shows something."""
     roundness: float
     """1 for a whole field, less for one that is cut or lopsided."""
-
-
-UNREADABLE, CLEAR = 0.25, 0.5
-"""A quality score under the first is ungradable. Under the second, an eye is never cleared."""
-
-# For each fault: its measure, and that measure's value at scores of 0, UNREADABLE, CLEAR and 1.
-_FAULTS = (
-    ("too_dark", "brightness", (0, 38, 58, 110)),
-    ("washed_out", "glare", (1, 0.35, 0.1, 0)),
-    ("washed_out", "clipped", (3, 2, 0.25, 0)),
-    ("washed_out", "colour", (0, 0.14, 0.25, 0.45)),
-    ("covered", "roundness", (0.3, 0.72, 0.88, 0.98)),
-    ("covered", "coverage", (0.3, 0.72, 0.85, 1)),
-    ("blurred", "detail", (0, 0.19, 0.36, 1)),
-    ("blurred", "sharpness", (0.5, 0.8, 1.04, 1.3)),
-)
-GREY = 0.05
+    field: float = LEAST_FIELD
+    """The field's shorter side, in the file's pixels."""
+    blueness: float = -1
+    """Blue less red, over the brightest channel: -1..1, and below 0 in a retina."""
+    surround: float = 1
+    """The share of the square's corners that is black."""
+    view: float = 0
+    """A place in `_VIEWS`."""
 
 
 def judge(measures: Measures) -> tuple[float, str]:
     """A quality score in 0..1, and the worst fault."""
-    scores = []
-    for fault, name, marks in _FAULTS:
+    scores, faults = judge_all(np.array([measures]))
+    return float(scores[0]), str(faults[0])
+
+
+def judge_all(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `judge`, for an array with a row of `Measures` a picture."""
+    measured = dict(zip(Measures._fields, table.T, strict=True))
+    scores = np.empty((len(FAULTS), len(table)))
+    for row, (_, name, marks) in zip(scores, FAULTS, strict=True):
         sign = 1 if marks[0] < marks[-1] else -1
-        score = np.interp(
-            sign * getattr(measures, name), np.multiply(sign, marks), (0, UNREADABLE, CLEAR, 1)
+        row[:] = np.interp(
+            sign * measured[name], np.multiply(sign, marks), (0, UNREADABLE, CLEAR, 1)
         )
-        scores.append((float(score), fault))
     # Darkness, glare and cover all lower the detail too, so the first fatal fault is the cause.
-    fault = next((fault for score, fault in scores if score < UNREADABLE), min(scores)[1])
-    return min(scores)[0], fault
+    fatal = scores < UNREADABLE
+    worst = _NAMES[np.where(fatal.any(axis=0), fatal.argmax(axis=0), scores.argmin(axis=0))]
+    # In the dark, or under a lid, neither the field's colour nor its size can be seen.
+    seen = ~(fatal.any(axis=0) & ((worst == "too_dark") | (worst == "covered")))
+    blue = seen & (measured["blueness"] > BLUE)
+    small = seen & (measured["field"] < LEAST_FIELD) & (measured["colour"] >= GREY)
+    misleading = {view: measured["view"] == place for place, view in enumerate(_VIEWS) if view}
+    misleading["swapped_colours"] = blue & (measured["surround"] > 0.5)
+    misleading |= {"not_fundus": blue, "small_field": small}
+    faults = np.select(list(misleading.values()), list(misleading), worst)
+    return np.where(faults == worst, scores.min(axis=0), 0), faults
 
 
 def measure(retina: Retina) -> Measures:
@@ -70,10 +79,11 @@ def measure(retina: Retina) -> Measures:
     field = top > 0
     inside = cv2.erode(field.view(np.uint8), _RIM, borderValue=(0,))
     sampled = inside[::3, ::3] > 0
+    view = _VIEWS.index(retina.view)
     if sampled.sum() < 100:
-        return Measures(0, 0, 0, 0, 0, 0, 0, 0)
+        return Measures(0, 0, 0, 0, 0, 0, 0, 0, view=view)
     levels = top[::3, ::3][sampled].astype(np.float32)
-    greens = green[::3, ::3][sampled]
+    reds, greens = red[::3, ::3][sampled].astype(np.float32), green[::3, ::3][sampled]
 
     fine = cv2.GaussianBlur(green.astype(np.float32), (3, 3), 0.7)
     middle = cv2.GaussianBlur(fine, (7, 7), 1.5)
@@ -97,6 +107,10 @@ def measure(retina: Retina) -> Measures:
         sharpness=float(np.median(ridges / (blobs + 0.05))),
         coverage=float(showing.mean()),
         roundness=float(symmetry * squareness),
+        field=min(retina.width, retina.height),
+        blueness=float(np.mean((blue[::3, ::3][sampled] - reds) / (levels + 8))),
+        surround=1 - float(field[3 :: _SIDE - 7, 3 :: _SIDE - 7].mean()),
+        view=view,
     )
 
 
