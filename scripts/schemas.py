@@ -1,14 +1,14 @@
 """Generate `schemas/` from the code."""
 
 import json
+from dataclasses import fields
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from sslvnet.results.sql import tables
-from dataclasses import fields
 from sslvnet.results.parts import FORMAT_VERSION
+from sslvnet.results.sql import tables
 from sslvnet.screening.row import SCHEMA, Row
 from sslvnet.workflows.jobs import JOBS
 from sslvnet.workflows.specs import json_schema

@@ -3,7 +3,6 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import nullcontext
 
 # Set before any library can read it: no test may reach outside loopback or the user's files.
 for name in [n for n in os.environ if n.startswith(("AWS_", "RAY_")) or n == "SSLVNET_DB"]:
@@ -106,9 +105,7 @@ def bundled():
 @pytest.fixture
 def screen(monkeypatch, tiny):
     """Runs a night with the real stages in this process. `end_to_end/` runs them on Ray."""
-    from sslvnet.screening.in_process import screen_here
-
-    monkeypatch.setattr("sslvnet.cluster.pipeline.screen_files", lambda order, _: screen_here(order))
+    monkeypatch.setattr("sslvnet.cluster.pipeline.FEW_FILES", 10**9)
 
     def run(archive, out, **settings):
         job = ScreenJob(

@@ -31,4 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"sslvnet: {as_text(describe(error))}", file=sys.stderr)
         if isinstance(error, Busy):
             return BUSY
-        return BAD_INPUT if isinstance(error, UserError) and not isinstance(error, Outage) else FAILED
+        return (
+            BAD_INPUT if isinstance(error, UserError) and not isinstance(error, Outage) else FAILED
+        )

@@ -68,7 +68,9 @@ def print_night(night: dict[str, Any]) -> None:
         "decisions": counts("refer", "review", "ungradable", "no_finding")
         if night["screened"]
         else None,
-        "moved": f"{night['moved']:,} results went to a new name or identity" if night["moved"] else None,
+        "moved": f"{night['moved']:,} results went to a new name or identity"
+        if night["moved"]
+        else None,
         "device": night["device"] and f"{night['device']}, in {night['precision']}",
         "rate": f"{night['images_per_second']:.1f} files a second"
         if night["images_per_second"]
@@ -81,4 +83,10 @@ def print_night(night: dict[str, Any]) -> None:
     }
     if night["outcome"] == "dry_run":
         lines["run"] = "a dry run: the pending files would be read"
-    print_summary(lines | {name: night.get(name) for name in ("manifest", "pattern", "fields", "database", "report", "samples")})
+    print_summary(
+        lines
+        | {
+            name: night.get(name)
+            for name in ("manifest", "pattern", "fields", "database", "report", "samples")
+        }
+    )

@@ -34,7 +34,9 @@ class Record:
         path = self.run_path(run_id)
         try:
             stored = dict(json.loads(storage.read(path)))
-            times = {k: datetime.fromisoformat(v) for k, v in stored.items() if v and k.endswith("_at")}
+            times = {
+                k: datetime.fromisoformat(v) for k, v in stored.items() if v and k.endswith("_at")
+            }
             run = Run(**stored | times)
         except (ValueError, TypeError) as error:
             raise UserError(

@@ -17,7 +17,9 @@ def _from_1(rows: pa.Table) -> pa.Table:
         *(values(rows[name]) for name in ("uri", "source_version", "screened_at")), strict=True
     ):
         stamp = uri.startswith("/") and re.fullmatch(r"\d+:([0-9a-f]+)-[0-9a-f]+", version)
-        written.append(datetime.fromtimestamp(int(stamp[1], 16) / 1e9, UTC) if stamp else screened_at)
+        written.append(
+            datetime.fromtimestamp(int(stamp[1], 16) / 1e9, UTC) if stamp else screened_at
+        )
     given = dict(zip(rows.column_names, rows.columns, strict=True))
     given |= {"written_at": written, "recorded_at": rows["screened_at"]}
     return pa.table([given.get(c.name, pa.nulls(len(rows), c.type)) for c in SCHEMA], schema=SCHEMA)

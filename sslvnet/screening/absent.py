@@ -79,7 +79,9 @@ class Absent:
             examples = self.ledger.fetch(places[first[empty]])
             for place, count in zip(places[first[empty]], counts[empty].tolist(), strict=True):
                 folder = examples[place].uri.removeprefix(self.archive + "/").partition("/")[0]
-                yield Emptied(kind, folder if kind == "folder" else examples[place].site or "", count)
+                yield Emptied(
+                    kind, folder if kind == "folder" else examples[place].site or "", count
+                )
             untold = ~np.isin(rows[kind], keys[empty])
             places, rows = places[untold], rows[untold]
 
@@ -96,7 +98,9 @@ class Absent:
         uris = [row.uri for row in rows.values()]
         local = all(map(storage.is_local, uris))
         gone = map(storage.is_gone, uris) if local else map_ahead(storage.is_gone, uris, 32)
-        return {place: row for (place, row), is_gone in zip(rows.items(), gone, strict=True) if is_gone}
+        return {
+            place: row for (place, row), is_gone in zip(rows.items(), gone, strict=True) if is_gone
+        }
 
 
 class FormerNames:

@@ -28,7 +28,9 @@ class Arrivals:
 
     def __enter__(self) -> None:
         if threading.current_thread() is threading.main_thread():
-            self._handlers = {n: signal.signal(n, self._stop) for n in (signal.SIGINT, signal.SIGTERM)}
+            self._handlers = {
+                n: signal.signal(n, self._stop) for n in (signal.SIGINT, signal.SIGTERM)
+            }
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._handlers.items():
@@ -39,7 +41,9 @@ class Arrivals:
         waiting: list[pa.Table] = []
         committed, due = time.monotonic(), _MOST_ROWS
         interval = 0.2 if sys.stderr.isatty() else 10
-        bar = tqdm(total=self.total, desc="Screening", unit=" files", mininterval=interval, smoothing=0.1)
+        bar = tqdm(
+            total=self.total, desc="Screening", unit=" files", mininterval=interval, smoothing=0.1
+        )
         try:
             for table in tables:
                 bar.update(len(table))

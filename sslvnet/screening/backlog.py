@@ -34,7 +34,9 @@ class Backlog:
     def spread(self, count: int) -> list[str]:
         """A few files from all over the listing."""
         query = "SELECT uri FROM work WHERE rowid % ? = 0 LIMIT ?"
-        return sorted(uri for (uri,) in self._file.execute(query, (max(self.count // count, 1), count)))
+        return sorted(
+            uri for (uri,) in self._file.execute(query, (max(self.count // count, 1), count))
+        )
 
     def oldest(self) -> str | None:
         """The readable file that is least likely to be changing."""

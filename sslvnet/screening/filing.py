@@ -107,7 +107,9 @@ class Clerk:
     def _retracted(self, keys: np.ndarray) -> dict[str | None, list[Row]]:
         rows, places = self.absent.ledger.rows, self.absent.ledger.retracted
         by_content = defaultdict(list)
-        for row in self.absent.ledger.fetch(places[np.isin(rows["content"][places], keys)]).values():
+        for row in self.absent.ledger.fetch(
+            places[np.isin(rows["content"][places], keys)]
+        ).values():
             by_content[row.content_hash].append(row)
         return by_content
 

@@ -17,7 +17,9 @@ class ScreenJob:
 
     archive: str = option("A folder or URL of photographs. It is only read.", positional=True)
     out: str = option("The folder or s3:// URL for results, overlays and the report.")
-    model: str | None = option("A model bundle's folder or URL, or 'bundled'. OUT remembers it.", None)
+    model: str | None = option(
+        "A model bundle's folder or URL, or 'bundled'. OUT remembers it.", None
+    )
     db: str | None = option(DB_HELP, None)
     manifest: str | None = option(
         "A table of image, site, patient_id, visit_date, eye and field." + _KEPT, None

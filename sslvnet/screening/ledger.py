@@ -112,12 +112,12 @@ def boil_down(table: pa.Table, archive: str) -> np.ndarray:
     rows["untrained"] = pc.starts_with(table["model_id"], "untrained-")
     rows["named"] = table["patient_id"].is_valid()
     rows["in_archive"] = pc.starts_with(uris, archive + "/")
-    below = pc.binary_slice(uris.cast(pa.binary()), len(archive.encode()) + 1)
+    below = pc.replace_substring(uris, archive + "/", "", max_replacements=1)
     texts = {name: table[column] for name, column in _SMALL.items()}
     texts["folder"] = pc.if_else(pc.match_substring(below, "/"), _before(below, "/"), None)
     for name, column in texts.items():
         coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-        rows[name] = small_hashes(values(coded.dictionary))[coded.indices]
+        rows[name] = small_hashes(coded.dictionary.to_pylist())[coded.indices]
     return rows
 
 

@@ -51,7 +51,7 @@ def make_plan(
             rows = ledger.rows[places]
             scored = has_status(rows, "screened")
             redo = rows["version"] != hashes([entry.version for entry in page])
-            redo |= has_status(rows, "deferred", "moved", "gone", *["failed"] * rescreen)
+            redo |= has_status(rows, "deferred", "moved", "gone", *("failed", "skipped") * rescreen)
             redo |= scored & ~_stands(rows, bundle, rescreen)
             if rescreen or identities.manifest:
                 covered = np.array([identities.in_manifest(uri) for uri in uris], bool)
@@ -90,7 +90,9 @@ class Known:
         return bool(found[0] == wanted[0]) or self.erased.holds_content(str(content_hash))
 
 
-def standing_scores(ledger: Ledger, bundle: Bundle, rescreen: bool) -> tuple[np.ndarray, np.ndarray]:
+def standing_scores(
+    ledger: Ledger, bundle: Bundle, rescreen: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The sorted contents that were scored under any name, and the place of each one's last row."""
     rows = ledger.rows
     places = np.flatnonzero(has_status(rows, "screened") & _stands(rows, bundle, rescreen))

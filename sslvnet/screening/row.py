@@ -47,7 +47,9 @@ class Row:
     decision: str | None = column("refer, review, ungradable or no_finding; null unless screened.")
     labels: list[str] | None = column("The labels found; empty when ungradable. JSON text in SQL.")
     risk: float | None = column("The chance of any disease.")
-    quality: float | None = column("0 to 1. Under 0.25 is unreadable; under 0.5 is never no_finding.")
+    quality: float | None = column(
+        "0 to 1. Under 0.25 is unreadable; under 0.5 is never no_finding."
+    )
     uncertainty: float | None = column("The model's doubt about the image; higher is less sure.")
     prob_normal: float | None = column(_PROBABILITY)
     prob_diabetic_retinopathy: float | None = column(_PROBABILITY)
@@ -73,7 +75,7 @@ class Row:
     gradcam_myopia: str | None = column(_OVERLAY)
     gradcam_other: str | None = column(_OVERLAY)
     gradcam_normal: str | None = column("Always null: only diseases are explained.")
-    retina: str | None = column("The URI of the cropped retina.")
+    retina: str | None = column("The URI of the photograph for graders, black round the retina.")
     dr_grade: int | None = column("Retinopathy on the international scale, 0 to 4.")
     prob_referable_dr: float | None = column("The chance of grade 2 or worse.")
     eye_seen: str | None = column("left or right, from the picture; null when unsure.")

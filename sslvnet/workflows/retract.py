@@ -20,7 +20,9 @@ from sslvnet.screening.ledger import Ledger, has_status
 from sslvnet.screening.row import CLOSINGS, FILE_COLUMNS, STATUSES, Row
 
 
-def retract(out: str, db: str | None, names: Sequence[str], why: str, undo: bool = False) -> list[str]:
+def retract(
+    out: str, db: str | None, names: Sequence[str], why: str, undo: bool = False
+) -> list[str]:
     """All of the files or none. Returns those that changed, copies of the same photograph too."""
     if not why.strip():
         raise UserError("--why is empty. The history needs a reason.")
@@ -64,7 +66,9 @@ def _with_copies(ledger: Ledger, places: np.ndarray) -> list[Row]:
     content = ledger.rows["content"]
     scored = np.intersect1d(content[places], content[has_status(ledger.rows, "screened")])
     others = ledger.current[np.isin(content[ledger.current], scored)]
-    rows = ledger.fetch([*places, *others[has_status(ledger.rows[others], "screened", "retracted")]])
+    rows = ledger.fetch(
+        [*places, *others[has_status(ledger.rows[others], "screened", "retracted")]]
+    )
     named = [rows[place] for place in places]
     return [row for row in rows.values() if any(is_same_photograph(row, each) for each in named)]
 

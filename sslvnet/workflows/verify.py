@@ -25,7 +25,9 @@ class Findings:
     repaired: list[str] = field(default_factory=list)
 
 
-def verify(out: str, db: str | None = None, repair: bool = False, model: str | None = None) -> Findings:
+def verify(
+    out: str, db: str | None = None, repair: bool = False, model: str | None = None
+) -> Findings:
     record = existing_record(out)
     with exclusive(record, writing=repair), tempfile.TemporaryDirectory() as scratch:
         found = Findings(list(_check_record(record)))
@@ -43,7 +45,9 @@ def verify(out: str, db: str | None = None, repair: bool = False, model: str | N
         if lost and repair:
             redraw(record, [row for row, _ in lost], model)
             before, lost = _count(lost), lost_pictures(truth)
-            found.repaired += [f"pictures: drew {before - _count(lost)} again"] * (before > _count(lost))
+            found.repaired += [f"pictures: drew {before - _count(lost)} again"] * (
+                before > _count(lost)
+            )
         if lost:
             remedy = (
                 "Their files have changed or gone, or they need --model with the bundle that drew them"

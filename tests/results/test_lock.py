@@ -13,10 +13,8 @@ from tests.rows import commit, row
 HOLDER = """
 import sys
 from sslvnet.errors import Busy
-from sslvnet.results import lock
-from sslvnet.results import record
-from sslvnet.results import run
-from sslvnet.results import writer
+from sslvnet.results import lock, record, run, writer
+from sslvnet.screening.row import Row
 lock.LEASE_SECONDS = 2
 out = record.Record(sys.argv[1])
 with lock.exclusive(out) as hold:

@@ -4,14 +4,16 @@ from datetime import date
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sslvnet.results.run import now
 from tests.helpers import sql
 from tests.rows import commit, row
 
 CLEAR, BAD = "no_finding", "ungradable"
+NOW = now()
 
 
-def worklist(out, db, *parts):
-    commit(out, db, *parts).engine.dispose()
+def worklist(out, db, *parts, **settings):
+    commit(out, db, *parts, at=NOW, **settings).engine.dispose()
     return sql(out, "SELECT * FROM worklist", db)
 
 
@@ -26,7 +28,7 @@ def test_a_visits_decision(tmp_path, db):
         "one ungradable": ([(CLEAR, "left"), (BAD, "right")], BAD),
         "one failed": ([(CLEAR, "left"), ("failed", "right")], BAD),
         "one deferred": ([(CLEAR, "left"), ("deferred", "right")], BAD),
-        "good retake": ([(CLEAR, "left"), (BAD, "right"), (CLEAR, "right")], CLEAR),
+        "maybe another field": ([(CLEAR, "left"), (BAD, "right"), (CLEAR, "right")], BAD),
         "a sidecar": ([(CLEAR, "left"), (CLEAR, "right"), ("skipped", "right")], CLEAR),
     }
     rows = [

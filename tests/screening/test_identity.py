@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sslvnet.errors import UserError
 from sslvnet.screening.deadline import seconds_until
-from sslvnet.screening.identity import FIELDS, Identities
+from sslvnet.screening.identity import FIELDS, Identities, tag_columns
 
 PLAIN = Identities("/a", None, None)
 
@@ -48,24 +48,44 @@ def test_the_manifest_wins_over_the_pattern_which_wins_over_tags(tmp_path):
         "visit_date": date(2026, 1, 31),
         "eye": "left",
     }
-    assert identities.of("/a/north/20260131/x.dcm", tags) == expected
+    assert identities.of("/a/north/20260131/x.dcm", tag_columns(tags)) == expected
 
 
 def test_placeholders_in_tags_are_unknown():
-    assert (
-        PLAIN.of(
-            "/a/x", {"patient_id": "ANONYMOUS", "eye": "B", "visit_date": "00000000", "site": ""}
-        )
-        == {}
+    tags = {"patient_id": "ANONYMOUS", "eye": "B", "visit_date": "00000000", "site": ""}
+    assert tag_columns(tags | {"exif_date": "2000:01:01 00:03:10"}) == {}
+
+
+def test_an_issuer_goes_only_with_its_own_id(tmp_path):
+    (tmp_path / "m.csv").write_text("image,patient_id\nsame,9\nother,42\n")
+    identities, tags = (
+        Identities("/a", str(tmp_path / "m.csv"), None),
+        {"patient_id": "9", "issuer": "A"},
     )
+    assert identities.of("/a/same", tags) == tags
+    assert identities.of("/a/other", tags) == {"patient_id": "42"}
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"), [("01/02/2026,L", "year first"), ("2026-01-02,both", "left or right")]
+    "text", ["14/03/2026", "03/14/2026", "14.03.2026", "14 Mar 2026", "46095", "2026-03-14 09:30"]
+)
+def test_a_manifests_dates_are_read_as_people_write_them(tmp_path, text):
+    (tmp_path / "m.csv").write_text(f"image,visit_date\nx.jpg,{text}\ny.jpg,\n")
+    identities = Identities("/a", str(tmp_path / "m.csv"), None)
+    assert identities.manifest == {"x.jpg": {"visit_date": date(2026, 3, 14)}, "y.jpg": {}}
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("01/02/2026,L", "column visit_date is ambiguous"),
+        ("31/02/2026,L", "row 2: .*year first"),
+        ("2026-01-02,both", "row 2: .*left or right"),
+    ],
 )
 def test_an_ambiguous_manifest_is_refused(tmp_path, cells, message):
     (tmp_path / "m.csv").write_text(f"image,visit_date,eye\nx.jpg,{cells}\n")
-    with pytest.raises(UserError, match=f"row 2: .*{message}"):
+    with pytest.raises(UserError, match=message):
         Identities("/a", str(tmp_path / "m.csv"), None)
 
 

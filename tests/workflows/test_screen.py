@@ -109,7 +109,7 @@ def test_a_failed_read_hides_no_result_and_results_outlive_their_files(
     (archive / "0_left.jpg").touch()
     (archive / "1_left.jpg").unlink()
     monkeypatch.setattr(
-        storage, "read", lambda uri, *more: read(uri.replace("0_left", "gone"), *more)
+        storage, "read", lambda uri, *more: read(uri.replace("0_left.jpg", ""), *more)
     )
     assert counts(screen(archive, out), "deferred", "rows_added") == (1, 0)
     assert current(out) == before
@@ -136,12 +136,12 @@ def test_a_new_model_screens_only_new_files_until_asked(screen, archive, out, re
         screen(archive, out)
 
 
-def test_rescreen_follows_a_new_manifest(screen, archive, out, tmp_path):
+def test_a_corrected_manifest_needs_no_model(screen, archive, out, tmp_path):
     screen(archive, out)
     manifest = tmp_path / "manifest.csv"
     manifest.write_text("image,patient_id\n0_left.jpg,'; --\n")
-    assert screen(archive, out, manifest=str(manifest))["screened"] == 0
-    assert screen(archive, out, manifest=str(manifest), rescreen=True)["screened"] == 1
+    assert counts(screen(archive, out, manifest=str(manifest)), "screened", "moved") == (0, 1)
+    assert screen(archive, out, rescreen=True)["rows_added"] == 0
     assert {row["patient_id"] for row in sql(out, "SELECT * FROM worklist")} == {"0", "1", "'; --"}
     manifest.write_text("image,patient_id\nelsewhere/0_left.jpg,5\n")
     assert "names no file" in screen(archive, out, manifest=str(manifest))["problems"][0]

@@ -38,7 +38,9 @@ def _verify(arguments: Namespace) -> int:
     if arguments.json:
         print(as_json(vars(found)))
     else:
-        for line in found.repaired + ["The record, SQL and the pictures agree."] * (not found.problems):
+        for line in found.repaired + ["The record, SQL and the pictures agree."] * (
+            not found.problems
+        ):
             print(as_text(line))
     for problem in found.problems:
         print(f"sslvnet: {as_text(problem)}", file=sys.stderr)

@@ -94,7 +94,7 @@ class Database(Server):
     def _is_mine(self, connection: sa.Connection) -> bool:
         """False while nobody has claimed it."""
         runs = set(connection.scalars(sa.select(tables.runs.c.run_id)))
-        loaded = {number: run for number, run in connection.execute(sa.select(tables.parts))}
+        loaded = {p.number: p.run_id for p in connection.execute(sa.select(tables.parts))}
         results = self.record.results
         if newest := max((number for number, run in loaded.items() if run), default=None):
             mine = set(loaded) <= set(results.numbers())

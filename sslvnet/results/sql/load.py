@@ -129,13 +129,18 @@ def _update(
         connection.execute(sa.update(results).where(results.c.id == sa.bindparam("key")), moved)
     outdated = {*stale, *(visit_id for visit_id, _ in before)}
     for table in (visits, retakes):
-        connection.execute(sa.delete(table).where(bulk.among(connection, table.c.visit_id, outdated)))
+        connection.execute(
+            sa.delete(table).where(bulk.among(connection, table.c.visit_id, outdated))
+        )
     bulk.insert(connection, visits, to_table(Visit, [visit for visit, _ in decided]))
     bulk.insert(connection, retakes, to_table(Retake, [r for _, some in decided for r in some]))
 
 
 def _follow_verdicts(
-    connection: sa.Connection, patients: Collection[str], groups: list[list[Image]], rolled: list[Visit]
+    connection: sa.Connection,
+    patients: Collection[str],
+    groups: list[list[Image]],
+    rolled: list[Visit],
 ) -> None:
     """Mark the visits that are graded, and point each verdict at the visit with its photographs."""
     given = connection.execute(

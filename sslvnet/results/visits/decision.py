@@ -7,6 +7,7 @@ from datetime import date, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from sslvnet.imaging.rules import MISLEADING
 from sslvnet.results.visits.grouping import OTHER_PATIENT, TIERS, Image
 from sslvnet.results.visits.rules import Rules
 
@@ -162,7 +163,7 @@ def _gaps(images: Sequence[Image], rules: Rules) -> dict[str, str]:
 
 
 def _retakes(visit: Visit, shots: Sequence[_Shot], gaps: dict[str, str]) -> list[Retake]:
-    """A file that could not be read is the operator's to mend, so is no retake."""
+    """A file that is unreadable or badly exported is the operator's to mend, so is no retake."""
     who = visit.visit_id, visit.site, visit.patient_id, visit.visit_date
     retakes: dict[str | None, Retake] = {}
     # A photograph of an unknown eye may be the missing one.
@@ -170,6 +171,6 @@ def _retakes(visit: Visit, shots: Sequence[_Shot], gaps: dict[str, str]) -> list
         retakes = {eye: Retake(*who, eye, None, reason, None) for eye, reason in gaps.items()}
     for *_, image in shots:
         stray = image.patient_id is None and image.reason == "not_fundus"
-        if image.decision == "ungradable" and not stray:
+        if image.decision == "ungradable" and not stray and image.reason not in MISLEADING:
             retakes[image.eye] = Retake(*who, image.eye, image.field, image.reason or "", image.uri)
     return list(retakes.values())

@@ -20,7 +20,9 @@ class Rules:
     """How many of those are urgent."""
 
     @staticmethod
-    def of(fields: int | None = None, urgent: str | None = None, routine: str | None = None) -> "Rules":
+    def of(
+        fields: int | None = None, urgent: str | None = None, routine: str | None = None
+    ) -> "Rules":
         """From the flags. A finding that they leave out keeps its usual order, as routine."""
         later = _names(routine)
         first = _names(urgent) or [name for name in URGENT if name not in later]

@@ -43,7 +43,9 @@ class Books:
         path = storage.join(self.record.out, "models", f"{self.run.model_id}.json")
         if self.run.pending and not storage.exists(path):
             description = replace(self.settings.bundle, seen=[]).description()
-            storage.write(path, json.dumps(description, indent=1).encode(), drafts=self.record.state)
+            storage.write(
+                path, json.dumps(description, indent=1).encode(), drafts=self.record.state
+            )
         self._save()
         self._sql.nudge()
 

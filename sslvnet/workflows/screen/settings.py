@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from sslvnet.report.status import write_status
 from typing import Any
 
 from sslvnet.cluster.session import cluster_address
 from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.model.bundle import Bundle, read_bundle
+from sslvnet.report.status import write_status
 from sslvnet.results.record import Record
 from sslvnet.results.run import REMEMBERED, Run, now
 from sslvnet.results.sql.engine import parse_url
@@ -91,7 +91,9 @@ def _value(name: str, job: ScreenJob, last: Run | None, archive: str) -> Any:
     if not (last and kept and is_file) or storage.exists(kept):
         return kept
     # It may have moved with the archive.
-    if kept.startswith(last.archive + "/") and storage.exists(moved := archive + kept[len(last.archive) :]):
+    if kept.startswith(last.archive + "/") and storage.exists(
+        moved := archive + kept[len(last.archive) :]
+    ):
         return moved
     raise UserError(
         f"OUT was last given --{name} {kept}, which is not there. Give another, or --{name} {blank}."

@@ -64,7 +64,9 @@ def upgrade() -> None:
         *_columns(_TEXT, "photographs decision camera model_id"),
         *_columns(sa.Double, "weight"),
     )
-    op.create_table("followed", sa.Column("name", _TEXT, primary_key=True), *_columns(_TEXT, "value"))
+    op.create_table(
+        "followed", sa.Column("name", _TEXT, primary_key=True), *_columns(_TEXT, "value")
+    )
     for table, name, key in (
         ("results", "patient_key", "patient"),
         ("retakes", "visit", "visit_id"),
