@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageFile, TiffImagePlugin
 
+from sslvnet.imaging import png
 from sslvnet.imaging.depth import to_rgb8
 from sslvnet.imaging.formats import (
     HEAD_BYTES,
@@ -23,6 +24,7 @@ from sslvnet.imaging.jpeg import decode_jpeg
 from sslvnet.imaging.memory import is_out_of_memory, reserve
 from sslvnet.imaging.tags import read_tags
 
+_LARGE_PNG_BYTES = 500_000_000
 _ORIENTATION_TAG = 0x0112
 # EXIF orientation: (transpose first, then cv2.flip's code).
 _UPRIGHT = {
@@ -84,14 +86,17 @@ def _decode(data: bytes, kind: str, min_side: int) -> Decoded:
         raise skipped("multi_frame")
     if isinstance(header, TiffImagePlugin.TiffImageFile):
         _check_strips(header, len(data))
-    reserve(len(data), _working_bytes(header, data))
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    working = _working_bytes(header, data)
+    halve = kind == "png" and working > _LARGE_PNG_BYTES and png.has_plain_rows(data)
+    reserve(len(data), working / 4 if halve else working)
+    flat = np.frombuffer(data, np.uint8)
+    pixels = png.decode_halved(data) if halve else cv2.imdecode(flat, cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise failed("corrupt", f"the {kind} data is damaged or cut short")
     pixels = to_rgb8(pixels)
     pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
     # OpenCV has already turned a TIFF.
-    return Decoded(pixels if kind == "tiff" else _upright(pixels, _turn(header)))
+    return Decoded(pixels if kind == "tiff" else _upright(pixels, _turn(header)), 1 + halve)
 
 
 def _working_bytes(header: ImageFile.ImageFile, data: bytes) -> float:

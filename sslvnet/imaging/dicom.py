@@ -71,9 +71,8 @@ def _check_kind(dataset: pydicom.Dataset) -> str:
 
 def _decode(dataset: pydicom.Dataset, min_side: int, held: int) -> Decoded:
     syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
-    samples = dataset.Rows * dataset.Columns * dataset.SamplesPerPixel
-    sample_bytes = max(dataset.BitsAllocated // 8, 1)
-    working = samples * sample_bytes * (3 if syntax.is_compressed else 1)
+    # The most copies of the picture that each codec was measured to hold.
+    copies = 3 if syntax.is_compressed else 1 + (dataset.get("PlanarConfiguration") == 1)
     if syntax.is_compressed and syntax != uid.RLELossless:
         # A codestream has its own layout and size, whatever the tags claim.
         dataset.PlanarConfiguration = 0
@@ -84,9 +83,10 @@ def _decode(dataset: pydicom.Dataset, min_side: int, held: int) -> Decoded:
             raise failed("truncated", "the compressed frame is cut short")
         wavelets = syntax in uid.JPEG2000TransferSyntaxes
         _check_codestream(dataset, _wavelet_shape(frame) if wavelets else _jpeg_shape(frame))
-        working += 4 * len(frame) + 4 * samples * wavelets
+        copies, held = 8 if wavelets else 7, held + 2 * len(frame)
         del frame
-    reserve(held, working + 3 * dataset.Rows * dataset.Columns * sample_bytes)
+    pixel_bytes = 3 * max(dataset.BitsAllocated // 8, 1)
+    reserve(held, copies * pixel_bytes * dataset.Rows * dataset.Columns)
     options = as_pixel_options(dataset, view_only=True)
     stored, stated = get_decoder(syntax).as_array(dataset, raw=True, **options)
     colours = str(stated["photometric_interpretation"])

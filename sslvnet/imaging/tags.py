@@ -8,6 +8,7 @@ from PIL import Image
 
 from sslvnet.imaging.formats import HEAD_BYTES, Format, format_of
 from sslvnet.imaging.jpeg import segments
+from sslvnet.imaging.png import chunks
 
 _MAKE, _MODEL, _EXIF_FOLDER = 0x010F, 0x0110, 0x8769
 # Original, then digitised. Plain DateTime is when the file was last edited.
@@ -63,12 +64,7 @@ def _exif_block(data: bytes, kind: Format) -> bytes:
         found = (body for marker, body in segments(data) if marker == 0xE1)
         return next((body for body in found if body.startswith(b"Exif\0")), b"")
     if kind == "png":
-        place = 8
-        while len(head := data[place : place + 8]) == 8 and head[4:].isalpha():
-            end = place + 8 + int.from_bytes(head[:4])
-            if head[4:] == b"eXIf":
-                return data[place + 8 : end]
-            place = end + 4
+        return next((bytes(body) for name, body in chunks(data) if name == b"eXIf"), b"")
     if kind == "webp":
         place = 12
         while len(head := data[place : place + 8]) == 8 and head[:3].isalnum():

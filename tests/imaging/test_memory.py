@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zlib
 
+import cv2
 import gdcm
 import numpy as np
 import pytest
@@ -15,10 +16,11 @@ from pydicom import uid
 from sslvnet.imaging.decode import decode
 from sslvnet.imaging.formats import NotScored
 from sslvnet.imaging.tags import read_tags
-from tests.forms import dicom, recompressed
+from tests.forms import dicom, every_form, recompressed
 from tests.helpers import encode, retina
 
 PIXELS = retina(300)
+FORMS = every_form(PIXELS) | {"alpha.png": encode(np.dstack([PIXELS, PIXELS[..., 0]]), "PNG")}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="limits and peaks are Linux's")
 
@@ -63,7 +65,8 @@ def test_a_picture_within_the_pixel_limit_may_still_need_too_much():
         == "too_large"
     )
     png = encode(PIXELS, "PNG")
-    header = b"IHDR" + struct.pack(">IIBB", 10_900, 10_900, 16, 6) + png[26:29]
+    # Interlaced, so that it cannot be read in bands.
+    header = b"IHDR" + struct.pack(">IIBB", 10_900, 10_900, 16, 6) + b"\0\0\1"
     assert (
         reason(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]) == "too_large"
     )
@@ -77,8 +80,22 @@ def test_a_deflated_dicom_is_inflated_only_so_far(monkeypatch):
     assert reason(data) == "too_large"
 
 
+@pytest.mark.parametrize(
+    "name", ["really_png.jpg", "alpha.png", "16bit.png", "10bit.png", "exif6.png"]
+)
+def test_a_png_read_in_bands_is_the_whole_one_halved(name, monkeypatch):
+    data = FORMS[name]
+    whole = cv2.resize(decode(data, "a", 224).pixels, None, None, 0.5, 0.5, cv2.INTER_AREA)
+    monkeypatch.setattr("sslvnet.imaging.decode._LARGE_PNG_BYTES", 0)
+    monkeypatch.setattr("sslvnet.imaging.png._BAND_BYTES", 30_000)
+    difference = np.abs(decode(data, "a", 224).pixels.astype(int) - whole)
+    assert np.quantile(difference, 0.99) <= 1
+    assert reason(data[: len(data) * 9 // 10]) == "truncated"
+    assert reason(data[:5000] + bytes(8) + data[5008:]) in ("corrupt", "truncated")
+
+
 @linux
-def test_a_119_megapixel_png_with_alpha_is_read_within_the_limit(tmp_path):
+def test_a_119_megapixel_16_bit_png_with_alpha_is_read_within_the_limit(tmp_path):
     def chunk(kind, body):
         return (
             struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
@@ -86,19 +103,19 @@ def test_a_119_megapixel_png_with_alpha_is_read_within_the_limit(tmp_path):
 
     side, packer = 10_900, zlib.compressobj(1)
     # Full flushes make each band's bytes the same, so one is packed and repeated.
-    band = (b"\0" + bytes((180, 80, 40, 255)) * side) * 100
+    band = (b"\0" + bytes((180, 0, 80, 0, 40, 0, 255, 255)) * side) * 100
     first, later = (packer.compress(band) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
     check = 1
     for _ in range(109):
         check = zlib.adler32(band, check)
     body = first + later * 108 + b"\x03\x00" + struct.pack(">I", check)
-    header = chunk(b"IHDR", struct.pack(">IIBB3x", side, side, 8, 6))
+    header = chunk(b"IHDR", struct.pack(">IIBB3x", side, side, 16, 6))
     (tmp_path / "a").write_bytes(
         b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", body) + chunk(b"IEND", b"")
     )
     code = "print(outcome(sys.argv[1]), open('/proc/self/status').read().split('VmHWM:')[1])"
     width, peak_kb, *_ = in_child(code, tmp_path / "a")
-    assert int(width) > 10_800 and int(peak_kb) * 1024 < 1.5e9
+    assert int(width) > 10_800 and int(peak_kb) * 1024 < 0.6e9
 
 
 @linux
