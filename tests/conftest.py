@@ -3,7 +3,6 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import nullcontext
 
 # Set before any library can read it: no test may reach outside loopback or the user's files.
 for name in [n for n in os.environ if n.startswith(("AWS_", "RAY_")) or n == "SSLVNET_DB"]:
@@ -27,7 +26,7 @@ from hypothesis import HealthCheck, Phase, settings
 from sslvnet.cluster.local import listening
 from sslvnet.io import storage
 from sslvnet.results.lock import s3_client
-from sslvnet.results.sql.database import parse_url
+from sslvnet.results.sql.engine import parse_url
 from sslvnet.screening.job import ScreenJob
 from sslvnet.workflows import screen as nightly
 from tests import helpers
@@ -106,8 +105,7 @@ def bundled():
 @pytest.fixture
 def screen(monkeypatch, tiny):
     """Runs a night with the real stages in this process. `end_to_end/` runs them on Ray."""
-    monkeypatch.setattr(nightly, "connected", lambda address: nullcontext())
-    monkeypatch.setattr("sslvnet.cluster.pipeline.screen_files", helpers.screen_in_process)
+    monkeypatch.setattr("sslvnet.cluster.pipeline.FEW_FILES", 10**9)
 
     def run(archive, out, **settings):
         job = ScreenJob(
