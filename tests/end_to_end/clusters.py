@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
 import tempfile
 import urllib.request
@@ -12,7 +14,7 @@ import psutil
 import yaml
 
 from sslvnet.cluster.session import LOOPBACK, QUIET, private_home
-from tests.helpers import SSLVNET, family, free_port, kill, named, running, wait_for
+from tests.helpers import SSLVNET, family, free_port, kill, named, needs, running, wait_for
 
 TOKEN = "a-token-for-this-test"
 _PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
@@ -94,7 +96,7 @@ class Cluster:
     def workers(self, title):
         """The processes with this in their title, each with the raylet of its node."""
         found = []
-        for process in named(self.head, f"ray::{title}"):
+        for process in named(self.head, title):
             try:
                 raylet = next(p for p in process.parents() if p.name() == "raylet")
                 found.append((process, raylet))
@@ -133,6 +135,14 @@ class Cluster:
             yield until
             assert process.wait(400) == code, log.read_text()
         assert f"{self.dashboard}/#/jobs/sslvnet-{spec['job']}" in log.read_text()
+
+
+def with_own_mount(folder):
+    """The start of a command that alone sees a tiny, empty file system at `folder`."""
+    script = 'mount -t tmpfs -o size=8k none "$0" && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
+    works = shutil.which("unshare") and subprocess.run([*prefix, "true"]).returncode == 0
+    return needs(works, "mount namespaces") and prefix
 
 
 @contextmanager

@@ -1,116 +1,48 @@
-"""Jobs on a head and a second node, with tokens on."""
+"""Jobs under Ray's real autoscaler, which start from a head with no workers."""
 
 import json
 import os
 import shutil
+import socket
 import subprocess
-import sys
-import tempfile
 import urllib.parse
-import urllib.request
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import pytest
 import yaml
 
 from sslvnet.cluster.local import listening
-from sslvnet.cluster.session import LOOPBACK, QUIET, private_home
+from sslvnet.cluster.pipeline import FEW_FILES
 from sslvnet.io import storage
 from sslvnet.results.record import Record
+from sslvnet.system.hardware import TEST_DEVICE, has_gpu
 from tests import helpers
-from tests.helpers import ROOT, SSLVNET, free_port, kill, named, running, sslvnet, wait_for
+from tests.end_to_end.clusters import TOKEN, autoscaling, with_own_mount
+from tests.helpers import ROOT, SSLVNET, free_port, kill, running, sslvnet, summary, wait_for
 
-TOKEN = "a-token-for-this-test"
-# `ray start --address` refuses to join in the mode that keeps Ray on loopback.
-SECOND_NODE = """
-import signal, sys
-from ray._private.node import Node
-from ray._private.parameter import RayParams
-node = Node(RayParams(
-    gcs_address=f"127.0.0.1:{sys.argv[1]}", node_ip_address="127.0.0.1", num_cpus=1,
-    num_gpus=int(sys.argv[2]), object_store_memory=300_000_000, dashboard_agent_listen_port=0,
-    no_monitor=True,
-))
-signal.pause()
-"""
+FILES = FEW_FILES + 8
+KEEP_DEVICES = "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"
 
 
-class Cluster:
-    def __init__(self, stack, **variables):
-        self.stack, self.port, self.metrics = stack, free_port(), free_port()
-        self.dashboard = f"http://127.0.0.1:{free_port()}"
-        self.environment = (
-            os.environ
-            | QUIET
-            | LOOPBACK
-            | variables
-            | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": TOKEN}
-        )
-        self.environment |= {
-            "HOME": stack.enter_context(private_home()),
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+@pytest.fixture(scope="module")
+def private(tmp_path_factory):
+    """An archive, and the bundled model's results for it on a private Ray."""
+    folder = tmp_path_factory.mktemp("private")
+    helpers.write_archive(folder / "archive", FILES)
+    summary("screen", folder / "archive", "--out", folder / "out")
+    return str(folder / "archive"), results(folder / "out")
+
+
+def results(out):
+    """Every row and picture, less what names the run."""
+    rows = sorted(helpers.parquet_rows(out), key=lambda row: row["uri"])
+    for row in rows:
+        for name in ("run_id", "part", "screened_at", "recorded_at"):
+            del row[name]
+        row |= {
+            n: storage.read(v) for n, v in row.items() if v and n.startswith(("gradcam", "retina"))
         }
-
-    def head(self, gpus=0):
-        settings = {
-            "node-ip-address": "127.0.0.1",
-            "port": self.port,
-            "dashboard-port": self.dashboard.split(":")[-1],
-            "metrics-export-port": self.metrics,
-            "dashboard-agent-listen-port": 0,
-            "min-worker-port": 0,
-            "max-worker-port": 0,
-            "object-store-memory": 300_000_000,
-            "temp-dir": self.stack.enter_context(
-                tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-            ),
-            "num-cpus": 1,
-            "num-gpus": gpus,
-        }
-        flags = [f"--{name}={value}" for name, value in settings.items()]
-        return self.start(
-            [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block", *flags], 1
-        )
-
-    def node(self, gpus=0, prefix=()):
-        return self.start([*prefix, sys.executable, "-c", SECOND_NODE, self.port, gpus], 2)
-
-    def start(self, command, nodes):
-        process = self.stack.enter_context(running(command, env=self.environment))
-        wait_for(lambda: process.poll() is not None or self.live_nodes() == nodes)
-        assert process.poll() is None
-        return process
-
-    def live_nodes(self):
-        reply = self.get("/api/v0/nodes")
-        return reply and sum(node["state"] == "ALIVE" for node in reply["data"]["result"]["result"])
-
-    def get(self, path, base=None):
-        request = urllib.request.Request(
-            (base or self.dashboard) + path, headers={"Authorization": f"Bearer {TOKEN}"}
-        )
-        try:
-            return json.load(urllib.request.urlopen(request, timeout=30))
-        except OSError:
-            return None
-
-    @contextmanager
-    def submitting(self, folder, **spec):
-        """The job runs during the block, and must then succeed."""
-        path, log = folder / f"{spec['job']}.yaml", folder / f"{spec['job']}.log"
-        path.write_text(yaml.safe_dump(spec))
-        user = os.environ | {"RAY_AUTH_TOKEN": TOKEN}
-        command = [*SSLVNET, "submit", path, "--address", self.dashboard]
-        with log.open("w") as file, running(command, env=user, stdout=file, stderr=file) as process:
-
-            def until(condition):
-                wait_for(lambda: condition() or process.poll() is not None)
-                assert process.poll() is None, log.read_text()
-
-            yield until
-            assert process.wait(400) == 0, log.read_text()
-        assert f"{self.dashboard}/#/jobs/sslvnet-{spec['job']}" in log.read_text()
+    assert len(rows) == FILES and all(row["retina"] for row in rows)
+    return rows
 
 
 def monitoring_queries():
@@ -150,18 +82,25 @@ def start_prometheus(cluster, folder):
 
 
 @pytest.mark.parametrize("bucket", ["seaweedfs"], indirect=True)
-def test_pretrain_finetune_and_screen_survive_losing_a_worker_and_a_node(
-    bucket, postgres, tmp_path
+def test_screening_and_training_start_from_no_workers_and_survive_losing_them(
+    bucket, postgres, private, tmp_path
 ):
-    dataset, uris = (
-        helpers.write_dataset(f"{bucket}/data", 16),
-        helpers.write_archive(f"{bucket}/archive", 400),
-    )
-    with ExitStack() as stack:
-        cluster = Cluster(stack, SSLVNET_DB=postgres)
-        nodes = [cluster.head(), cluster.node()]
+    dataset = helpers.write_dataset(f"{bucket}/data", 16)
+    uris = helpers.write_archive(f"{bucket}/archive", 400)
+    with autoscaling({"cpu": ({"CPU": 1}, 2)}, SSLVNET_DB=postgres) as cluster:
         ask = start_prometheus(cluster, tmp_path)
         training = {"preset": "tiny", "workers": 2}
+
+        assert [node.get("CPU", 0) for node in cluster.nodes()] == [0]
+        first = tmp_path / "first"
+        # The cluster's own database belongs to the last run below.
+        spec = {"archive": private[0], "out": str(first), "db": str(first / "results.db")}
+        with cluster.submitting(tmp_path, job="screen", **spec) as until:
+            until((first / "retinas").exists)
+            for _, raylet in cluster.workers("ScreenRetinas"):
+                cluster.lose_node(raylet)
+            assert len(list(first.glob("retinas/*/*.jpg"))) < FILES
+        assert results(first) == private[1]
 
         with cluster.submitting(
             tmp_path,
@@ -194,7 +133,8 @@ def test_pretrain_finetune_and_screen_survive_losing_a_worker_and_a_node(
             **training,
         ) as until:
             until(lambda: storage.exists(f"{bucket}/run/history.json"))
-            (worker,) = named(nodes[1], "RayTrainWorker")
+            (worker, node), (_, other_node) = cluster.workers("RayTrainWorker")
+            assert node != other_node
             kill([worker])
             assert not storage.exists(f"{bucket}/run/model")
         assert len(json.loads(storage.read(f"{bucket}/run/history.json"))) == 8
@@ -208,9 +148,15 @@ def test_pretrain_finetune_and_screen_survive_losing_a_worker_and_a_node(
             model=f"{bucket}/run/model",
             commit_seconds=0.2,
         ) as until:
-            until(lambda: Record(out).results.numbers() and named(nodes[1], "ScreenRetinas"))
-            kill(helpers.family(nodes[1]))
+            until(
+                lambda: Record(out).results.numbers() and len(cluster.workers("ScreenRetinas")) == 2
+            )
+            (survivor, _), (_, lost) = cluster.workers("ScreenRetinas")
+            cluster.lose_node(lost)
             assert len(helpers.parquet_rows(out)) < len(uris)
+            # The other node's actor is not started again: it goes on to the last few blocks.
+            wait_for(lambda: not survivor.is_running())
+            assert len(storage.filesystem(out).find(f"{out}/retinas")) > 300
         for rows in (
             helpers.parquet_rows(out),
             helpers.sql(out, "SELECT * FROM results", postgres),
@@ -219,11 +165,10 @@ def test_pretrain_finetune_and_screen_survive_losing_a_worker_and_a_node(
                 (uri, "screened") for uri in uris
             )
 
+        screened = f'sum(ray_sslvnet_files{{status="screened",out="{out}"}})'
         wait_for(lambda: all(map(ask, monitoring_queries())), 90)
         wait_for(
-            lambda: (
-                [s["value"][1] for s in ask('sum(ray_sslvnet_files{status="screened"})')] == ["400"]
-            ),
+            lambda: [s["value"][1] for s in ask(screened)] == ["400"],
             60,
         )
         assert float(ask("max(max_over_time(ray_sslvnet_backlog[10m]))")[0]["value"][1]) > 0
@@ -235,71 +180,82 @@ def test_pretrain_finetune_and_screen_survive_losing_a_worker_and_a_node(
         )
 
 
-def test_each_gpu_gets_one_actor_and_one_worker_and_unseen_paths_are_refused(tmp_path, tiny):
+def test_each_gpu_gets_one_actor_or_worker_and_what_cannot_work_is_refused(private, tiny, tmp_path):
     dataset, hidden = helpers.write_dataset(tmp_path / "data", 16), tmp_path / "hidden"
-    helpers.write_archive(tmp_path / "archive", 64)
     helpers.write_archive(hidden, 2)
-    masked = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        'mount -t tmpfs none "$0" && exec "$@"',
-        hidden,
-    ]
-    helpers.needs(
-        shutil.which("unshare") and subprocess.run([*masked, "true"]).returncode == 0,
-        "mount namespaces",
-    )
-    with ExitStack() as stack:
-        cluster = Cluster(stack)
-        nodes = [cluster.head(gpus=1), cluster.node(gpus=1, prefix=masked)]
+    nodes = {"cpu": ({"CPU": 1}, 1), "gpu": ({"CPU": 1, "GPU": 1}, 2)}
+    with autoscaling(nodes, with_own_mount(hidden), **{TEST_DEVICE: "cpu"}) as cluster:
 
         def one_each(name):
-            return [len(named(node, name)) for node in nodes] == [1, 1]
+            found = [node for _, node in cluster.workers(name)]
+            return len(found) == len(set(found)) == 2
 
+        def screen(archive, out, *flags, code):
+            where = ["--out", tmp_path / out, "--address", cluster.address, "--model", tiny]
+            return sslvnet("screen", archive, *where, *flags, env=cluster.user, code=code)
+
+        first = tmp_path / "first"
         with cluster.submitting(
-            tmp_path,
-            job="screen",
-            archive=str(tmp_path / "archive"),
-            out=str(tmp_path / "out"),
-            model=tiny,
+            tmp_path, job="screen", archive=private[0], out=str(first)
         ) as until:
-            until(lambda: one_each("ScoreRetinas"))
-        assert (
-            sum(bool(row["gradcam_other"]) for row in helpers.parquet_rows(tmp_path / "out")) == 64
-        )
-        with cluster.submitting(
-            tmp_path,
-            job="finetune",
-            dataset=dataset,
-            out=str(tmp_path / "run"),
-            preset="tiny",
-            workers=2,
-        ) as until:
+            until(lambda: cluster.workers("ScoreRetinas"))
+        assert results(first) == private[1]
+        assert helpers.sql(first, "SELECT device FROM runs") == [{"device": "cpu"}]
+
+        training = {
+            "dataset": dataset,
+            "out": str(tmp_path / "run"),
+            "preset": "tiny",
+            "workers": 2,
+        }
+        with cluster.submitting(tmp_path, job="finetune", **training) as until:
             until(lambda: one_each("RayTrainWorker"))
 
-        (tmp_path / "unseen.yaml").write_text(
-            f"job: screen\narchive: {hidden}\nout: {tmp_path}/o2\nmodel: {tiny}"
+        second = {"archive": private[0], "out": str(tmp_path / "out"), "model": tiny}
+        with cluster.submitting(tmp_path, job="screen", device="gpu", **second) as until:
+            until(lambda: one_each("ScoreRetinas"))
+            cluster.lose_node(cluster.workers("ScoreRetinas")[0][1])
+        assert [bool(r["gradcam_other"]) for r in helpers.parquet_rows(second["out"])] == [
+            True
+        ] * FILES
+
+        assert f"cannot see {hidden}" in screen(hidden, "unseen", code=1).stderr
+        assert Record(str(tmp_path / "unseen")).results.numbers() == []
+
+        # With Ray's own client, and with no test device to stand in for the GPUs.
+        spec = second | {"job": "screen", "out": str(tmp_path / "unusable")}
+        (tmp_path / "job.yaml").write_text(yaml.safe_dump(spec))
+        real = json.dumps(
+            {"env_vars": {TEST_DEVICE: "", "CUDA_VISIBLE_DEVICES": "", KEEP_DEVICES: "1"}}
         )
-        plain = [
-            "ray",
-            "job",
-            "submit",
-            "--address",
-            cluster.dashboard,
-            "--",
-            "sslvnet",
-            "run",
-            tmp_path / "unseen.yaml",
-        ]
+        plain = ["ray", "job", "submit", "--address", cluster.dashboard, "--runtime-env-json", real]
+        plain += ["--", "sslvnet", "run", tmp_path / "job.yaml"]
         done = subprocess.run(plain, env=cluster.environment, capture_output=True, text=True)
-        assert done.returncode == 1 and f"cannot see {hidden}" in done.stdout
-        assert Record(str(tmp_path / "o2")).results.numbers() == []
+        assert done.returncode == 1 and "holds a GPU that torch cannot use" in done.stdout
+        assert Record(spec["out"]).results.numbers() == []
 
 
-def test_the_local_cluster_hands_back_a_jobs_exit_code(tmp_path):
+@pytest.mark.parametrize("hung", [False, True])
+def test_a_dead_head_is_an_outage(tmp_path, tiny, hung, monkeypatch, capsys):
+    from sslvnet.cli.main import main
+
+    for module in ("session", "submit"):
+        monkeypatch.setattr(f"sslvnet.cluster.{module}.ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    helpers.write_archive(tmp_path / "a", 2)
+    spec = {"job": "screen", "archive": f"{tmp_path}/a", "out": f"{tmp_path}/out", "model": tiny}
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(spec))
+    with socket.socket() as head:
+        head.bind(("127.0.0.1", 0))
+        if hung:
+            head.listen()
+        address = f"127.0.0.1:{head.getsockname()[1]}"
+        for command, where in (("run", address), ("submit", f"http://{address}")):
+            assert main([command, str(tmp_path / "job.yaml"), "--address", where]) == 1
+            assert "does not answer" in capsys.readouterr().err
+
+
+def test_the_local_cluster_hands_back_a_jobs_exit_code_and_waits_only_so_long(tmp_path):
     ports = {flag: free_port() for flag in ("--port", "--dashboard-port", "--metrics-port")}
     user, address = (
         os.environ | {"HOME": str(tmp_path)},
@@ -323,6 +279,14 @@ def test_the_local_cluster_hands_back_a_jobs_exit_code(tmp_path):
             ).stdout
         )
         assert (tmp_path / "$HOME/runs").exists()
+
+        helpers.write_archive(tmp_path / "a", 2)
+        head = f"127.0.0.1:{ports['--port']}"
+        waiting = ["--out", tmp_path / "o", "--address", head, "--device=gpu", "--wait=3"]
+        if not has_gpu():
+            said = sslvnet("screen", tmp_path / "a", *waiting, env=user, code=1).stderr
+            assert "Waiting up to 1 s for 1 GPU" in said and "Gave up after waiting 3 s" in said
+
         wait_for(lambda: listening(ports["--metrics-port"]))
         sockets = [
             s

@@ -1,4 +1,4 @@
-"""`sslvnet screen` as a user runs it, with its own Ray, and with things breaking."""
+"""`sslvnet screen` as a user runs it, alone or with its own Ray, and with things breaking."""
 
 import json
 import os
@@ -9,15 +9,16 @@ import signal
 import subprocess
 import sys
 import time
-from collections import Counter
 
 import psutil
 import pytest
 
 from sslvnet import load_model
+from sslvnet.cluster.pipeline import FEW_FILES
 from sslvnet.io import storage
 from sslvnet.results.record import Record
 from tests import helpers
+from tests.end_to_end.clusters import with_own_mount
 from tests.helpers import (
     ROOT,
     SSLVNET,
@@ -64,22 +65,28 @@ def parts(out):
     return len(Record(str(out)).results.numbers())
 
 
-def test_the_demo_screens_with_the_bundled_model_and_stays_on_loopback(tmp_path):
+def traced(folder, *arguments):
+    """A command whose sockets are noted, and its environment: a new user's, with no settings
+    and none of the variables that switch telemetry off in CI."""
     strace = helpers.needs(shutil.which("strace"), "strace")
+    (folder / "home").mkdir()
+    trace = [strace, "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto"]
+    command = [*trace, "-o", folder / "trace", *SSLVNET, *arguments]
+    return command, {"PATH": os.environ["PATH"], "HOME": str(folder / "home")}
+
+
+def addresses(folder):
+    pattern = r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"'
+    return set(re.findall(pattern, (folder / "trace").read_text()))
+
+
+def noise(stderr):
+    return [line for line in stderr.splitlines() if line and "Screening" not in line]
+
+
+def test_the_demo_screens_with_the_bundled_model_and_opens_no_port(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/demo_archive.py", tmp_path / "a"], check=True)
-    trace = [
-        strace,
-        "-f",
-        "--seccomp-bpf",
-        "-e",
-        "trace=bind,connect,sendto",
-        "-o",
-        tmp_path / "trace",
-    ]
-    # As a new user: no settings, and none of the variables that switch telemetry off in CI.
-    (tmp_path / "home").mkdir()
-    plain = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home")}
-    command = [*trace, *SSLVNET, "screen", tmp_path / "a", "--out", tmp_path / "out", "--json"]
+    command, plain = traced(tmp_path, "screen", tmp_path / "a", "--out", tmp_path / "out", "--json")
     done = subprocess.run(command, env=plain, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [json.loads(done.stdout)[name] for name in ("screened", "failed", "skipped")] == [
@@ -87,12 +94,7 @@ def test_the_demo_screens_with_the_bundled_model_and_stays_on_loopback(tmp_path)
         1,
         1,
     ]
-    assert [line for line in done.stderr.splitlines() if line and "Screening" not in line] == []
-
-    addresses = Counter(
-        re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())
-    )
-    assert addresses and set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}, addresses
+    assert noise(done.stderr) == [] and addresses(tmp_path) == set()
     rows = current(tmp_path / "out")
     assert "diabetic_retinopathy" in rows["102_left.jpg"]["labels"]
     assert os.path.exists(rows["102_left.jpg"]["gradcam_diabetic_retinopathy"])
@@ -100,7 +102,9 @@ def test_the_demo_screens_with_the_bundled_model_and_stays_on_loopback(tmp_path)
     assert rows["cat.jpg"]["retina"] is None
 
 
-def test_a_crashing_file_a_hanging_file_and_a_killed_actor_lose_nothing(tmp_path, tiny, faulty):
+def test_a_crashing_file_a_hanging_file_and_a_killed_actor_lose_nothing_on_loopback(
+    tmp_path, tiny, faulty
+):
     uris = helpers.write_archive(tmp_path / "a", 100)
     for fault in ("crash", "hang"):
         storage.write(f"{tmp_path}/a/{fault}.jpg", storage.read(uris[0]) + fault.encode())
@@ -117,11 +121,15 @@ def test_a_crashing_file_a_hanging_file_and_a_killed_actor_lose_nothing(tmp_path
         "--commit-seconds",
         0.2,
     ]
-    with running([*SSLVNET, *arguments], env=faulty) as driver:
+    command, plain = traced(tmp_path, *arguments)
+    plain["PYTHONPATH"], log = faulty["PYTHONPATH"], tmp_path / "log"
+    with log.open("w") as stderr, running(command, env=plain, stderr=stderr) as driver:
         wait_for(lambda: parts(out))
         kill(named(driver, "ScreenRetinas")[:1])
         assert "Another run" in sslvnet(*arguments, code=4).stderr
-        assert driver.wait(300) == 0
+        assert driver.wait(300) == 0, log.read_text()
+    assert noise(log.read_text()) == []
+    assert "127.0.0.1" in addresses(tmp_path) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     reasons = {
         storage.name_of(row["uri"]): row["reason"]
         for row in parquet_rows(out)
@@ -133,21 +141,25 @@ def test_a_crashing_file_a_hanging_file_and_a_killed_actor_lose_nothing(tmp_path
 
 def test_twenty_kills_leave_the_results_of_an_undisturbed_run(tmp_path, tiny, faulty):
     uris, out, moments = (
-        helpers.write_archive(tmp_path / "a", 500),
+        helpers.write_archive(tmp_path / "a", 300),
         tmp_path / "out",
         random.Random(0),
     )
     arguments = ["screen", tmp_path / "a", "--out", out, "--model", tiny, "--commit-seconds", 0.01]
     for attempt in range(20):
-        before = parts(out)
-        with running([*SSLVNET, *arguments], env=faulty, stderr=subprocess.DEVNULL) as driver:
+        # The first four start Ray. The rest are small nights, which do without.
+        before, on_ray = parts(out), attempt < 4
+        limit = [] if on_ray else ["--limit", FEW_FILES]
+        with running(
+            [*SSLVNET, *arguments, *limit], env=faulty, stderr=subprocess.DEVNULL
+        ) as driver:
             # Alternately while starting up, and in among the commits.
             if attempt % 2:
                 wait_for(lambda before=before: parts(out) > before)
-            time.sleep(moments.uniform(0, 0.08 if attempt % 2 else 4))
+            time.sleep(moments.uniform(0, 0.08 if attempt % 2 else 4 if on_ray else 1.5))
             everyone = helpers.family(driver)
             assert driver.poll() is None
-            if attempt == 1:
+            if attempt in (1, 5):
                 # The driver alone: whatever could still write must end by itself.
                 workers = named(driver, "ScreenRetinas") + named(driver, "screening.decoder")
                 driver.kill()
@@ -165,7 +177,7 @@ def test_twenty_kills_leave_the_results_of_an_undisturbed_run(tmp_path, tiny, fa
             undisturbed, abs=1e-5
         )
         assert all(storage.read(row["gradcam_other"]).endswith(b"\xff\xd9") for row in rows)
-    assert [visit["images"] for visit in sql(out, "SELECT * FROM worklist")] == [2] * 250
+    assert [visit["images"] for visit in sql(out, "SELECT * FROM worklist")] == [2] * 150
     assert {run["outcome"] for run in sql(out, "SELECT * FROM runs")} == {"interrupted", "clean"}
 
 
@@ -191,24 +203,11 @@ def test_sigterm_commits_and_says_what_is_left(tmp_path, tiny, faulty):
     assert night["screened"] == 200 - night["pending"] == len(current(tmp_path / "out"))
 
 
-def test_a_full_disk_is_a_clear_error_and_the_next_run_recovers(tmp_path, tiny, screen):
-    helpers.write_archive(tmp_path / "a", 6)
-    overlays = tmp_path / "out/gradcam"
-    overlays.mkdir(parents=True)
-    # A tiny file system, seen only by this command.
-    small = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        'mount -t tmpfs -o size=8k none "$0" && exec "$@"',
-        overlays,
-    ]
-    helpers.needs(
-        shutil.which("unshare") and subprocess.run([*small, "true"]).returncode == 0,
-        "mount namespaces",
-    )
+@pytest.mark.parametrize("files", [6, FEW_FILES + 2])
+def test_a_full_disk_is_a_clear_error_and_the_next_run_recovers(tmp_path, tiny, screen, files):
+    helpers.write_archive(tmp_path / "a", files)
+    (tmp_path / "out/gradcam").mkdir(parents=True)
+    small = with_own_mount(tmp_path / "out/gradcam")
     command = [
         *small,
         *SSLVNET,
@@ -225,4 +224,4 @@ def test_a_full_disk_is_a_clear_error_and_the_next_run_recovers(tmp_path, tiny, 
         and "No space left on device" in done.stderr
         and "Traceback" not in done.stderr
     )
-    assert screen(tmp_path / "a", tmp_path / "out")["screened"] == 6
+    assert screen(tmp_path / "a", tmp_path / "out")["screened"] == files
