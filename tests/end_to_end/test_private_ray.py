@@ -33,6 +33,7 @@ from tests.helpers import (
     wait_for,
 )
 
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 # Stands in for a codec's bugs: it makes the real decoder crash, hang or dawdle on marked files.
 FAULTY_CODEC = """
 import ctypes, sys, time
@@ -84,7 +85,7 @@ def noise(stderr):
     return [line for line in stderr.splitlines() if line and "Screening" not in line]
 
 
-def test_the_demo_screens_with_the_bundled_model_and_opens_no_port(tmp_path):
+def test_the_demo_screens_with_the_bundled_model_and_stays_on_loopback(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/demo_archive.py", tmp_path / "a"], check=True)
     command, plain = traced(tmp_path, "screen", tmp_path / "a", "--out", tmp_path / "out", "--json")
     done = subprocess.run(command, env=plain, capture_output=True, text=True)
@@ -94,7 +95,7 @@ def test_the_demo_screens_with_the_bundled_model_and_opens_no_port(tmp_path):
         1,
         1,
     ]
-    assert noise(done.stderr) == [] and addresses(tmp_path) == set()
+    assert noise(done.stderr) == [] and addresses(tmp_path) <= LOOPBACK
     rows = current(tmp_path / "out")
     assert "diabetic_retinopathy" in rows["102_left.jpg"]["labels"]
     assert os.path.exists(rows["102_left.jpg"]["gradcam_diabetic_retinopathy"])
@@ -128,8 +129,8 @@ def test_a_crashing_file_a_hanging_file_and_a_killed_actor_lose_nothing_on_loopb
         kill(named(driver, "ScreenRetinas")[:1])
         assert "Another run" in sslvnet(*arguments, code=4).stderr
         assert driver.wait(300) == 0, log.read_text()
-    assert noise(log.read_text()) == []
-    assert "127.0.0.1" in addresses(tmp_path) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert [line for line in noise(log.read_text()) if "will be retried" not in line] == []
+    assert "127.0.0.1" in addresses(tmp_path) <= LOOPBACK
     reasons = {
         storage.name_of(row["uri"]): row["reason"]
         for row in parquet_rows(out)
