@@ -1,6 +1,5 @@
-"""Build OUT/report/index.html. However many results there are, the page stays small."""
+"""Build OUT/report/index.html: one static page that holds its data, and draws a part at a time."""
 
-import json
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -8,96 +7,98 @@ import sqlalchemy as sa
 
 from sslvnet.errors import UserError
 from sslvnet.io import storage
-from sslvnet.model.outputs import DISEASES
+from sslvnet.model.outputs import title
+from sslvnet.report import status
+from sslvnet.report.chores import read_files, read_retakes
 from sslvnet.report.links import Links
 from sslvnet.report.render import render
 from sslvnet.report.trends import DAYS, read_trends
+from sslvnet.report.worklist import Card, Photograph, read_worklist
 from sslvnet.results.reasons import REASONS
-from sslvnet.results.sql.database import Database
-from sslvnet.results.sql.tables import results, runs, visits
+from sslvnet.results.sql.database import Database, followed
+from sslvnet.results.sql.tables import parts, results, runs, visits
 
-SHOWN = {"refer": 300, "review": 100, "ungradable": 100, "no_finding": 50}
-_FAILURES, _SOURCES = 100, 30
+MOST = 25_000
+"""Of visits, of retakes and of files. The page says how many more there are."""
+_RUNS = 14
 _NIGHT = timedelta(hours=12)
 
 
 def write_report(database: Database) -> str:
+    """Replaces both files of OUT/report, so that neither keeps anything from before."""
     record = database.record
-    links = Links(record.out)
-    with database.connect() as connection:
-        latest = connection.execute(sa.select(runs).order_by(runs.c.run_id.desc()).limit(1)).first()
-        if latest is None:
-            raise UserError(f"{record.out} holds no screening runs.")
-        since = _night_start(connection) or latest.started_at
-        tonight = visits.c.screened_at >= since
-        counted = (
-            sa.select(visits.c.decision, sa.func.count()).where(tonight).group_by(visits.c.decision)
-        )
-        unread = (
-            results.c.status.in_(("failed", "deferred")),
-            results.c.superseded == 0,
-            results.c.screened_at >= since,
-        )
-        page = render(
-            "report.html",
-            run=latest,
-            problems=json.loads(latest.problems),
-            night=connection.execute(
-                sa.select(runs)
-                .where(runs.c.started_at >= since)
-                .order_by(runs.c.run_id.desc())
-                .limit(20)
-            ).all(),
-            since=since,
-            counts=dict.fromkeys(SHOWN, 0)
-            | {row[0]: row[1] for row in connection.execute(counted)},
-            visits=[
-                card for decision in SHOWN for card in _cards(connection, decision, tonight, links)
-            ],
-            failures=connection.execute(sa.select(results).where(*unread).limit(_FAILURES)).all(),
-            failure_count=connection.scalar(sa.select(sa.func.count()).where(*unread)),
-            trends=read_trends(connection, latest.archive, since)[:_SOURCES],
-            days=DAYS,
-            origin=links.origin(),
-            REASONS=REASONS,
-        )
-    location = storage.join(record.out, "report", "index.html")
-    storage.write(location, page.encode())
+    location = storage.join(record.out, status.PAGE)
+    storage.write(location, render_report(database, Links(record)).encode())
+    if run := record.last_run():
+        status.write_status(record, run)
     return location
 
 
+def render_report(
+    database: Database, links: Links, site: str | None = None, patient: str | None = None
+) -> str:
+    record = database.record
+    recent = [record.read_run(run_id) for run_id in reversed(record.run_ids()[-_RUNS:])]
+    if not recent:
+        raise UserError(f"{record.out} holds no screening runs.")
+    archive = recent[0].archive
+
+    def chosen(table: sa.Table) -> list[Any]:
+        at_site = [sa.func.lower(table.c.site) == sa.func.lower(site.strip())] if site else []
+        return at_site + ([table.c.patient_id == patient] if patient else [])
+
+    with database.connect() as connection:
+        _hold_still(connection)
+        loaded = _loaded(connection)
+        since = _night_start(connection) or recent[0].started_at
+        worklist = read_worklist(connection, links, archive, since, chosen(visits), MOST)
+        retakes = read_retakes(connection, archive, chosen(visits), MOST)
+        files = read_files(connection, archive, chosen(results), MOST)
+        trends = read_trends(connection, archive, since)
+    data = vars(worklist) | {
+        "fields": {"visit": Card._fields, "photograph": Photograph._fields},
+        "titles": {label: title(label) for label in worklist.labels},
+        "reasons": REASONS,
+        "retakes": retakes._asdict(),
+        "files": files._asdict(),
+        "runs": [status.shown_of(run) for run in recent],
+        "status": status.status_of(record, recent[0]),
+        "parts": loaded,
+        "links": {"bases": links.bases, "status": links.status(), "signed": links.end is not None},
+    }
+    return render(
+        "report.html",
+        edition=status.edition(loaded, links.end),
+        data=data,
+        narrowed=", ".join(filter(None, (site, patient and f"patient {patient}"))),
+        untrained=recent[0].model_id.startswith("untrained-"),
+        trends=trends,
+        days=DAYS,
+        run_counts=status.RUN_COUNTS,
+        links=links,
+    )
+
+
+def _hold_still(connection: sa.Connection) -> None:
+    """Every query sees one state, although a night may be loading rows."""
+    sqlite = connection.dialect.name == "sqlite"
+    connection.exec_driver_sql(
+        "BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
+    )
+
+
+def _loaded(connection: sa.Connection) -> list[int]:
+    """The last part of results, of verdicts and of erasures that SQL reflects."""
+    last = connection.scalar(sa.select(sa.func.max(parts.c.number)))
+    others = (followed(connection, name) for name in ("verdicts", "erasures"))
+    return [int(number or 0) for number in (last, *others)]
+
+
 def _night_start(connection: sa.Connection) -> datetime | None:
-    """The night is the last run that added rows, with any that were active in the hours before it."""
+    """The night is the last run that added rows, with any active in the hours before it."""
     changed = sa.or_(runs.c.rows_added > 0, runs.c.outcome == "interrupted")
     last = connection.scalar(sa.select(sa.func.max(runs.c.started_at)).where(changed))
     if last is None:
         return None
     recent = sa.func.coalesce(runs.c.finished_at, runs.c.started_at) >= last - _NIGHT
     return connection.scalar(sa.select(sa.func.min(runs.c.started_at)).where(changed, recent))
-
-
-def _cards(
-    connection: sa.Connection, decision: str, tonight: Any, links: Links
-) -> list[dict[str, Any]]:
-    ranked = sa.select(visits).where(tonight, visits.c.decision == decision)
-    ranked = ranked.order_by(visits.c.priority.desc(), visits.c.result_id.desc()).limit(
-        SHOWN[decision]
-    )
-    chosen = connection.execute(ranked).all()
-    worst = sa.select(results).where(results.c.id.in_([visit.result_id for visit in chosen]))
-    images = {image["id"]: image for image in connection.execute(worst).mappings()}
-    cards = []
-    for visit in chosen:
-        image = images[visit.result_id]
-        overlays = {label: links.picture(image[f"gradcam_{label}"]) for label in DISEASES}
-        cards.append(
-            {
-                **visit._mapping,
-                "findings": json.loads(visit.findings),
-                "image": image,
-                "name": storage.name_of(visit.worst_image),
-                "retina": links.picture(image["retina"]),
-                "overlays": {label: link for label, link in overlays.items() if link},
-            }
-        )
-    return cards

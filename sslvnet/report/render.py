@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from sslvnet.model.outputs import LABELS, TITLES
+from sslvnet.model.outputs import title
 
 
 def render(template: str, **values: Any) -> str:
@@ -16,4 +16,5 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(LABELS=LABELS, TITLES=TITLES, **values)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template(template).render(title=title, **values)

@@ -1,6 +1,9 @@
 """The latest run's state, in a small script that the morning page loads and keeps reloading."""
 
 import json
+import re
+import time
+from collections.abc import Sequence
 from typing import Any
 
 from sslvnet.io import storage
@@ -8,9 +11,11 @@ from sslvnet.results.record import Record
 from sslvnet.results.run import Run, now
 
 PAGE, STATUS = "report/index.html", "report/status.js"
-_SHOWN = ("run_id", "started_at", "finished_at", "outcome", "problems", "model_id")
 RUN_COUNTS = ("listed", "unchanged", "screened", "skipped", "failed", "deferred", "pending")
+_SHOWN = ("run_id", "started_at", "finished_at", "outcome", "problems", "model_id", *RUN_COUNTS)
 _HEAD_BYTES = 256
+_RENEWAL_SECONDS = 4 * 24 * 3600
+"""Links are signed again once they have less than this left."""
 
 
 def write_status(record: Record, run: Run) -> None:
@@ -19,25 +24,30 @@ def write_status(record: Record, run: Run) -> None:
 
 
 def status_of(record: Record, run: Run) -> dict[str, Any]:
-    return shown_of(run) | {"part": record.results.last(), "written_at": now().isoformat()}
+    return shown_of(run) | {"parts": _last_parts(record), "written_at": now().isoformat()}
 
 
 def shown_of(run: Run) -> dict[str, Any]:
     stored = run.as_dict()
-    return {name: stored[name] for name in (*_SHOWN, *RUN_COUNTS)}
+    return {name: stored[name] for name in _SHOWN}
 
 
-def edition(record: Record, results: int, verdicts: int, erasures: int) -> str:
-    """Names the last parts that a page reflects. Signed links age, so there the day counts too."""
-    signed = "" if storage.is_local(record.out) else f" signed {now():%F}"
-    return f"[results {results} verdicts {verdicts} erasures {erasures}{signed}]"
+def edition(parts: Sequence[int], links_end: float | None) -> str:
+    """Heads a page: the last results, verdicts and erasures in it, and when its links end."""
+    return f"parts {list(parts)}" + ("" if links_end is None else f" until {links_end:.0f}")
 
 
 def page_is_behind(record: Record) -> bool:
-    """Whether the morning page is missing, or lacks something that the record has."""
-    parts = record.results, record.verdicts, record.erasures
-    current = edition(record, *(each.last() for each in parts))
+    """Whether the morning page is missing, lacks something of the record, or needs new links."""
     try:
-        return current.encode() not in storage.read(storage.join(record.out, PAGE), _HEAD_BYTES)
+        head = storage.read(storage.join(record.out, PAGE), _HEAD_BYTES).decode(errors="replace")
     except FileNotFoundError:
         return True
+    ending = re.search(r" until (\d+)", head)
+    if ending and int(ending[1]) < time.time() + _RENEWAL_SECONDS:
+        return True
+    return edition(_last_parts(record), None) not in head
+
+
+def _last_parts(record: Record) -> list[int]:
+    return [parts.last() for parts in (record.results, record.verdicts, record.erasures)]
