@@ -56,7 +56,9 @@ def read_files(
         sa.or_(~skipped, results.c.reason.in_(MAY_HOLD_PHOTOGRAPHS)),
         *chosen,
     )
-    return _listing(connection, query, (skipped, results.c.run_id.desc(), results.c.uri), archive, most)
+    return _listing(
+        connection, query, (skipped, results.c.run_id.desc(), results.c.uri), archive, most
+    )
 
 
 def _listing(

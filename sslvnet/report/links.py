@@ -43,7 +43,9 @@ class Links:
             self._base(signer.before, signer.after, signer.signature)
             for signer in (
                 Signer(bucket, ResponseContentType="image/jpeg"),
-                Signer(bucket, ResponseContentType="text/javascript", ResponseCacheControl="no-store"),
+                Signer(
+                    bucket, ResponseContentType="text/javascript", ResponseCacheControl="no-store"
+                ),
                 Signer(bucket, ResponseContentType="text/html", ResponseCacheControl="no-store"),
             )
         )

@@ -30,7 +30,7 @@ def write_report(database: Database) -> str:
     location = storage.join(record.out, status.PAGE)
     storage.write(location, render_report(database, Links(record)).encode())
     if run := record.last_run():
-        status.write_status(record, run)
+        status.store_status(record, status.latest_status(record, run))
     return location
 
 
@@ -62,7 +62,7 @@ def render_report(
         "retakes": retakes._asdict(),
         "files": files._asdict(),
         "runs": [status.shown_of(run) for run in recent],
-        "status": status.status_of(record, recent[0]),
+        "status": status.latest_status(record, recent[0]),
         "parts": loaded,
         "links": {"bases": links.bases, "status": links.status(), "signed": links.end is not None},
     }
@@ -83,7 +83,9 @@ def _hold_still(connection: sa.Connection) -> None:
     """Every query sees one state, although a night may be loading rows."""
     sqlite = connection.dialect.name == "sqlite"
     connection.exec_driver_sql(
-        "BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
+        "BEGIN"
+        if sqlite
+        else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
     )
 
 

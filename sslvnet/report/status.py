@@ -13,18 +13,36 @@ from sslvnet.results.run import Run, now
 PAGE, STATUS = "report/index.html", "report/status.js"
 RUN_COUNTS = ("listed", "unchanged", "screened", "skipped", "failed", "deferred", "pending")
 _SHOWN = ("run_id", "started_at", "finished_at", "outcome", "problems", "model_id", *RUN_COUNTS)
+_CALL = "showStatus("
 _HEAD_BYTES = 256
 _RENEWAL_SECONDS = 4 * 24 * 3600
 """Links are signed again once they have less than this left."""
 
 
 def write_status(record: Record, run: Run) -> None:
-    text = f"showStatus({json.dumps(status_of(record, run))});\n"
+    store_status(record, _status_of(record, run))
+
+
+def store_status(record: Record, status: dict[str, Any]) -> None:
+    text = f"{_CALL}{json.dumps(status)});\n"
     storage.write(storage.join(record.out, STATUS), text.encode(), durable=False)
 
 
-def status_of(record: Record, run: Run) -> dict[str, Any]:
-    return shown_of(run) | {"parts": _last_parts(record), "written_at": now().isoformat()}
+def latest_status(record: Record, last: Run) -> dict[str, Any]:
+    """The last run's, unless a later night was refused, which leaves no run in the record."""
+    current = _status_of(record, last)
+    try:
+        text = storage.read(storage.join(record.out, STATUS)).decode()
+        stored = dict(json.loads(text.removeprefix(_CALL).removesuffix(");\n")))
+    except (FileNotFoundError, ValueError):
+        return current
+    if stored["run_id"] == last.run_id and last.outcome == "running":
+        return current | {"written_at": stored["written_at"]}
+    if stored["run_id"] <= last.run_id:
+        return current
+    # Its words may name a patient who has been erased since.
+    erased = stored["parts"][-1] != current["parts"][-1]
+    return stored | {"parts": current["parts"], "problems": [] if erased else stored["problems"]}
 
 
 def shown_of(run: Run) -> dict[str, Any]:
@@ -51,3 +69,7 @@ def page_is_behind(record: Record) -> bool:
 
 def _last_parts(record: Record) -> list[int]:
     return [parts.last() for parts in (record.results, record.verdicts, record.erasures)]
+
+
+def _status_of(record: Record, run: Run) -> dict[str, Any]:
+    return shown_of(run) | {"parts": _last_parts(record), "written_at": now().isoformat()}

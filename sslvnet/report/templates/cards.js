@@ -10,7 +10,7 @@ function badges(visit) {
 
 function conclusion(visit) {
   return [
-    visit.findings.length > 0 && el("p", {class: "finding"}, dotted(...visit.findings.map(label => finding(label, visit.grade)))),
+    visit.findings.length > 0 && el("p", {class: "finding"}, visit.findings.map(label => el("span", {}, finding(label, visit.grade)))),
     visit.reason && el("p", {class: "reason"}, why(visit.reason)),
     ...visit.verdicts.map(([eye, verdict, findings, grader]) => el("p", {class: "soft"},
       `Graded${grader ? " by " + grader : ""}: `,

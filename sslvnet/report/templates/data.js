@@ -16,7 +16,7 @@ const folded = text => (text ?? "").normalize("NFC").toLowerCase().trim();
 
 function finding(label, grade) {
   const name = data.titles[label] ?? label.replaceAll("_", " ");
-  return label === RETINOPATHY && grade ? `${name}, ${GRADES[grade]}` : name;
+  return label === RETINOPATHY && grade ? `${name} (${GRADES[grade]})` : name;
 }
 
 function named(fields, values) {

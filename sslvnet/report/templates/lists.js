@@ -7,6 +7,9 @@ let view = "visits", matches = [], drawn = null;
 
 const visitsInView = () => view === "visits" ? matches : [...new Set(matches.map(item => visitsById.get(item.visit)).filter(Boolean))];
 
+const NO_SITE = " ";
+const siteOf = item => folded(item.site) || NO_SITE;
+
 function hasWord(item, word) {
   item.words ??= folded([item.patient, item.site, item.file, ...(item.photographs ?? []).map(each => each.file)].join("\n"));
   // A number alone must not match every visit of a day or a month.
@@ -22,7 +25,7 @@ function isChosen(visit, chosen, searching) {
 
 function filtered(chosen) {
   const words = folded(chosen.search).split(/\s+/).filter(Boolean);
-  const found = (lists[view] ?? []).filter(item => (!chosen.site || folded(item.site) === chosen.site)
+  const found = (lists[view] ?? []).filter(item => (!chosen.site || siteOf(item) === chosen.site)
     && (view !== "visits" || isChosen(item, chosen, words.length > 0)) && words.every(word => hasWord(item, word)));
   // Patient 12 comes before patients 112 and 120.
   const exact = item => words.includes(folded(item.patient));
@@ -31,7 +34,7 @@ function filtered(chosen) {
 
 function table(headings, items, cells) {
   return [el("div", {class: "card scroll"}, el("table", {}, el("tr", {}, headings.map(heading => el("th", {}, heading))),
-    items.map((item, place) => el("tr", {}, cells(item, place).map(cell => el("td", {}, cell)))))) ];
+    items.map((item, place) => el("tr", {}, cells(item, place).map(cell => el("td", {}, cell))))))];
 }
 
 function retakeCells(retake, row) {
@@ -121,8 +124,8 @@ function restore() {
   if (top !== undefined) scrollTo(0, top);
 }
 
-const sites = new Map(Object.values(lists).flat().filter(item => item.site).map(item => [folded(item.site), item.site]));
-for (const [key, name] of [...sites].sort()) $("site").add(new Option(name, key));
+const sites = new Map(Object.values(lists).flat().map(item => [siteOf(item), item.site ?? "No site"]));
+for (const [key, name] of [...sites].sort(([a], [b]) => a.localeCompare(b, "en", {numeric: true}))) $("site").add(new Option(name, key));
 for (const label of data.labels) if (label !== "normal") $("finding").add(new Option(finding(label), label));
 for (const id of CONTROLS) $(id).addEventListener("input", () => go({[id]: $(id).value, page: ""}));
 for (const link of document.querySelectorAll("nav a")) {

@@ -32,7 +32,7 @@ function showStatus(run, heard = true) {
   const unread = lists.files.filter(file => file.status !== "skipped").length;
   $("outcome").replaceChildren(`The latest run began ${moment(run.started_at)}. `,
     el("b", {class: run.outcome === "clean" ? "good" : "bad"}, ENDINGS[run.outcome]),
-    unread ? el("a", {href: "#view=files"}, `${counted(unread, "file")} could not be read.`) : "");
+    unread ? el("a", {href: "#view=files"}, `${unread < data.files.total && unread === lists.files.length ? "At least " : ""}${counted(unread, "file")} could not be read.`) : "");
   const alerts = el("div", {}, warnings(run, heard).map(([head, text]) => el("p", {class: "card alert"}, head && el("b", {}, head + " "), text)));
   if (alerts.textContent !== $("alerts").textContent) $("alerts").replaceChildren(alerts);
   const counts = [...document.querySelectorAll("[data-count]")].map(heading => heading.dataset.count);

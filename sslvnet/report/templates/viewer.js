@@ -40,7 +40,8 @@ function drawViewer(visit, place) {
   $("facts").replaceChildren(
     el("section", {"data-tone": photograph.decision ?? "ungradable"}, el("h3", {}, "This photograph"), judgement(photograph), bars(photograph),
       el("p", {class: "soft"}, photograph.file), reachable && el("a", {id: "original", href: address(photograph.original)}, "Open the original")),
-    el("section", {"data-tone": visit.decision}, el("h3", {}, "This visit"), el("p", {class: "badges"}, badges(visit)), conclusion(visit)),
+    el("section", {"data-tone": visit.decision}, el("h3", {}, "This visit"), el("p", {class: "badges"}, badges(visit)), conclusion(visit),
+      el("p", {class: "soft"}, `Visit ${visit.id}`)),
     el("section", {"data-tone": before?.decision}, el("h3", {}, "Previous visit"), before
       ? [el("p", {class: "badges"}, badges(before), before.date), ...conclusion(before), !shots.length && el("p", {class: "soft"}, "It has no photograph of this eye.")]
       : el("p", {class: "soft"}, "None is known.")),
@@ -60,13 +61,13 @@ function setTool(id, pressed, usable) {
 }
 
 // To the picture's own pixels, and at least double. `x` and `y` are the shares to centre on.
-function zoom(x = 0.5, y = 0.5) {
+function zoom(x = 0.5, y = 0.5, scale = null) {
   const on = stage.classList.toggle("zoomed");
   $("zoom").setAttribute("aria-pressed", on);
   for (const pane of stage.querySelectorAll(".pane")) {
     const image = pane.querySelector("img");
     const own = image ? Math.max(image.naturalWidth / pane.clientWidth, image.naturalHeight / pane.clientHeight) : 1;
-    pane.style.setProperty("--zoom", on ? Math.max(own, 2) : 1);
+    pane.style.setProperty("--zoom", on ? scale ?? Math.max(own, 2) : 1);
     pane.scrollTo(x * pane.scrollWidth - pane.clientWidth / 2, y * pane.scrollHeight - pane.clientHeight / 2);
   }
 }
@@ -85,7 +86,11 @@ function stepPhotograph(by) {
 
 function retool(changes) {
   Object.assign(tools, changes);
+  const pane = stage.querySelector(".pane"), zoomed = stage.classList.contains("zoomed");
+  const place = [(pane.scrollLeft + pane.clientWidth / 2) / pane.scrollWidth, (pane.scrollTop + pane.clientHeight / 2) / pane.scrollHeight];
+  const scale = Number(pane.style.getPropertyValue("--zoom"));
   drawViewer(viewed.visit, viewed.place);
+  if (zoomed) zoom(...place, scale);
 }
 
 function closeViewer() {

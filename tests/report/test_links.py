@@ -1,0 +1,119 @@
+"""Links on S3."""
+
+import urllib.request
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, quote, urlsplit
+
+import boto3
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from playwright.sync_api import expect
+
+from sslvnet.cli.main import main
+from sslvnet.errors import UserError
+from sslvnet.io import storage
+from sslvnet.report import signing
+from sslvnet.report.links import Links
+from sslvnet.report.morning import write_report
+from sslvnet.report.status import page_is_behind
+from sslvnet.results.record import Record
+from tests.browser import pictures_load
+from tests.helpers import encode, variant
+from tests.rows import commit, row
+
+only_moto = pytest.mark.parametrize("bucket", ["moto"], indirect=True)
+
+
+def test_the_page_works_from_s3(screen, visit, bucket, capsys):
+    original = f"{bucket}/a/é +#?;%[*/1_left.jpg"
+    storage.write(original, encode(variant(1)))
+    screen(f"{bucket}/a", f"{bucket}/out 1")
+    assert main(["report", f"{bucket}/out 1"]) == 0
+    link = capsys.readouterr().out.strip()
+    page = visit(link)
+    page.click("a.thumb")
+    page.keyboard.press("m")
+    assert pictures_load(page) == [True] * 3
+    with urllib.request.urlopen(page.get_attribute("#original", "href")) as reply:
+        assert reply.read() == storage.read(original)
+
+    with pytest.raises(UserError):
+        screen(f"{bucket}/a", f"{bucket}/out 1", manifest="absent.csv")
+    page.reload()
+    expect(page.locator("#outcome")).to_contain_text("It failed")
+    for url in page.requests:
+        assert "X-Amz-Signature" in url and urlsplit(url).netloc == urlsplit(link).netloc
+
+    page.route("**/status.js?*", lambda route: route.fulfill(status=403))
+    page.reload()
+    expect(page.locator("#alerts")).to_contain_text("links have expired")
+
+
+@only_moto
+@pytest.mark.parametrize("host", [None, "https://S3.example.org:443/under"])
+@pytest.mark.parametrize("token", [None, "a/b+c="])
+def test_signatures_are_botocores(bucket, monkeypatch, host, token):
+    for name, value in (("AWS_SESSION_TOKEN", token), (signing.ENDPOINT, host)):
+        if value:
+            monkeypatch.setenv(name, value)
+    moment = datetime.now(UTC).replace(tzinfo=None)
+    monkeypatch.setattr("botocore.auth.get_current_datetime", lambda: moment)
+    store = signing.Bucket(bucket.removeprefix("s3://"))
+    signer = signing.Signer(store, ResponseContentType="image/jpeg")
+
+    @given(st.text(min_size=1))
+    @example("a b+#?;%[*~/../é//")
+    def check(key):
+        place = {"Bucket": store.name, "Key": key, "ResponseContentType": "image/jpeg"}
+        theirs = urlsplit(store.client.generate_presigned_url("get_object", place, signing.WEEK))
+        ours = urlsplit(signer.before + quote(key) + signer.after + signer.signature(quote(key)))
+        assert (ours.hostname, ours.path) == (theirs.hostname, theirs.path)
+        assert parse_qs(ours.query) == parse_qs(theirs.query)
+
+    check()
+
+
+@only_moto
+def test_links_name_the_buckets_region_and_the_browsers_host(bucket, monkeypatch):
+    place = {"LocationConstraint": "af-south-1"}
+    client = boto3.Session().client("s3", "af-south-1")
+    client.create_bucket(Bucket=bucket[5:] + "-far", CreateBucketConfiguration=place)
+    monkeypatch.setenv(signing.ENDPOINT, "http://127.0.0.1:8333")
+    links = Links(Record(f"{bucket}-far/out"))
+    assert links.origin() == "http://127.0.0.1:8333"
+    assert "/af-south-1/s3/" in parse_qs(urlsplit(links.page()).query)["X-Amz-Credential"][0]
+
+
+def test_links_on_aws_use_the_regions_own_host(monkeypatch):
+    """Signing sends nothing, and the one request for the region is left out."""
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    monkeypatch.setattr(signing, "_region", lambda store, name: "af-south-1")
+    signer = signing.Signer(signing.Bucket("results"))
+    assert signer.before == "https://results.s3.af-south-1.amazonaws.com/"
+
+
+@only_moto
+def test_temporary_credentials_are_announced_and_spoil_no_lasting_page(
+    bucket, monkeypatch, capsys, caplog
+):
+    def page():
+        return storage.read(f"{bucket}/out/report/index.html").decode()
+
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "short-lived")
+    database = commit(f"{bucket}/out", None, [row("1.jpg", "refer")])
+    write_report(database)
+    assert "temporary credentials" in page() and page_is_behind(database.record)
+
+    with monkeypatch.context() as night:
+        night.setenv(signing.KEY_ID, "lasting")
+        with pytest.raises(UserError, match=signing.SECRET):
+            write_report(database)
+        night.setenv(signing.SECRET, "never-shown")
+        write_report(database)
+    lasting = page()
+    assert "Credential=lasting" in lasting and not page_is_behind(database.record)
+    assert not any(word in lasting for word in ("short-lived", "never-shown", "temporary"))
+
+    assert main(["report", f"{bucket}/out"]) == 0
+    assert "temporary" in caplog.text + capsys.readouterr().err and page() == lasting
