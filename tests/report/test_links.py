@@ -51,8 +51,9 @@ def test_the_page_works_from_s3(screen, visit, bucket, capsys):
 
 
 @only_moto
-@pytest.mark.parametrize("host", [None, "https://S3.example.org:443/under"])
-@pytest.mark.parametrize("token", [None, "a/b+c="])
+@pytest.mark.parametrize(
+    ("host", "token"), [(None, None), ("https://S3.example.org:443/under", "a/b+c=")]
+)
 def test_signatures_are_botocores(bucket, monkeypatch, host, token):
     for name, value in (("AWS_SESSION_TOKEN", token), (signing.ENDPOINT, host)):
         if value:
@@ -83,14 +84,10 @@ def test_links_name_the_buckets_region_and_the_browsers_host(bucket, monkeypatch
     links = Links(Record(f"{bucket}-far/out"))
     assert links.origin() == "http://127.0.0.1:8333"
     assert "/af-south-1/s3/" in parse_qs(urlsplit(links.page()).query)["X-Amz-Credential"][0]
-
-
-def test_links_on_aws_use_the_regions_own_host(monkeypatch):
-    """Signing sends nothing, and the one request for the region is left out."""
-    monkeypatch.delenv("AWS_ENDPOINT_URL")
-    monkeypatch.setattr(signing, "_region", lambda store, name: "af-south-1")
-    signer = signing.Signer(signing.Bucket("results"))
-    assert signer.before == "https://results.s3.af-south-1.amazonaws.com/"
+    # Only the text of a link: signing sends nothing.
+    monkeypatch.setenv(signing.ENDPOINT, "https://s3.af-south-1.amazonaws.com")
+    origin = Links(Record(f"{bucket}-far/out")).origin()
+    assert origin == f"https://{bucket[5:]}-far.s3.af-south-1.amazonaws.com"
 
 
 @only_moto

@@ -141,7 +141,7 @@ def test_the_keyboard_alone(visit, clinic):
     page = visit(clinic)
     press, title = page.keyboard.press, page.locator("#viewer-title")
     page.keyboard.type("/north")
-    for _ in range(7):
+    for _ in range(6):
         press("Tab")
     assert focused(page) == "Patient 153, Right eye: Refer"
     press("Enter")
