@@ -13,7 +13,11 @@ from typing import Any
 import cv2
 import numpy as np
 import psutil
+import pyarrow as pa
 import skimage.data
+
+from sslvnet.io.columns import to_table
+from sslvnet.screening.order import Work
 
 SSLVNET = [sys.executable, "-m", "sslvnet"]
 
@@ -39,6 +43,10 @@ def distinct_archive(folder: Path, count: int, source: Path | None) -> list[Path
             moved = np.roll(originals[which], (step % 5, step // 5 % 200), axis=(0, 1))
             cv2.imwrite(str(path), moved, (cv2.IMWRITE_JPEG_QUALITY, 90))
     return paths
+
+
+def as_work(paths: Sequence[Path]) -> pa.Table:
+    return to_table(Work, [Work(str(path), "", path.stat().st_size, 0) for path in paths])
 
 
 def run_command(command: Sequence[Any], poll: float = 1.0, **options: Any) -> dict[str, Any]:

@@ -5,17 +5,15 @@ import tempfile
 from pathlib import Path
 
 import cv2
-import numpy as np
-import torch
 
-from benchmarks.harness import distinct_archive, seconds, show
+from benchmarks.harness import as_work, distinct_archive, seconds, show
 from sslvnet.imaging.decode import decode
 from sslvnet.imaging.overlay import to_jpeg
 from sslvnet.inference.predictor import Predictor
 from sslvnet.model.bundle import read_bundle
 from sslvnet.screening import stages
+from sslvnet.screening.blocks import tensors
 from sslvnet.screening.decoder import Decoder
-from sslvnet.screening.plan import Work
 from sslvnet.system.allocator import keep_freed_memory
 from sslvnet.system.threads import core_count
 
@@ -27,38 +25,26 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--mode")
     options = parser.parse_args()
-    torch.set_num_threads(1)
     cv2.setNumThreads(1)
     keep_freed_memory()
     paths = distinct_archive(options.work / "archive", 56, options.source)
-    predictor = Predictor(read_bundle(options.model), device="cpu", mode=options.mode)
-    size = predictor.bundle.architecture.image_size
-    decoder, chunk = (
-        Decoder(size, 60),
-        [Work(str(path), "", path.stat().st_size, 0, "") for path in paths],
-    )
-    items = stages.prepare(chunk, decoder)
-    stages.score(items[:8], predictor)
-    pixels = np.array([item.retina.pixels for item in items])
+    bundle = read_bundle(options.model)
+    predictor = Predictor(bundle, device="cpu", mode=options.mode, threads=1)
+    size = bundle.architecture.image_size
+    decoder, work = Decoder(size, 60), as_work(paths)
+    prepared = stages.prepare(work, (), decoder)
+    scored, pixels = stages.score(prepared, predictor), tensors(prepared, "pixels")
 
     with tempfile.TemporaryDirectory() as out:
         steps = {
             "prepare": (
-                lambda: stages.prepare(chunk, decoder),
+                lambda: stages.prepare(work, (), decoder),
                 lambda: (decode(p.read_bytes(), "", size).reduced for p in paths),
             ),
-            "score": (
-                lambda: stages.score(items, predictor),
-                lambda: (len(predictor.runtime(b)) for b in np.split(pixels, 7)),
-            ),
+            "score": (lambda: stages.score(prepared, predictor), lambda: predictor.runtime(pixels)),
             "explain": (
-                lambda: stages.explain(items, out, "model"),
-                lambda: (
-                    to_jpeg(i.retina.pixels)
-                    for i in items
-                    for name in i.row
-                    if name.startswith(("gradcam", "retina"))
-                ),
+                lambda: stages.explain(scored, bundle, out),
+                lambda: (to_jpeg(pixels[0]) for _ in Path(out).glob("gradcam/*/*/*")),
             ),
         }
         total = 0.0

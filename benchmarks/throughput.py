@@ -4,9 +4,11 @@ import argparse
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.harness import SSLVNET, distinct_archive, run_command, show
+from sslvnet.inference.runtimes.precision import CPU_MODES
 from sslvnet.training.untrained import init_model
 
 # Enough files for some 20 s of steady work each on two cores.
@@ -20,12 +22,19 @@ FILES = {
 }
 
 
+def paper_as_if_trained(folder: str) -> str:
+    """A trained EfficientNet-B4 does not hold bf16, which an untrained one would be given."""
+    bundle = init_model("paper", folder)
+    fidelity = {mode: {"holds": mode.startswith("fp32")} for mode in CPU_MODES}
+    return replace(bundle, fidelity=fidelity).save(folder, bundle.read_weights()).location
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="A folder for the sample archive.")
     parser.add_argument("--source", type=Path, help="Camera files to make the archive from.")
     parser.add_argument(
-        "--paper", help="A trained `paper` bundle. An untrained one skips the fidelity limits."
+        "--paper", help="A trained `paper` bundle. Default: random weights, in the same precision."
     )
     parser.add_argument("--only", nargs="+", choices=FILES, default=list(FILES))
     parser.add_argument("--repeats", type=int, default=3)
@@ -37,7 +46,7 @@ def main() -> None:
     distinct_archive(archive, max(FILES.values()) * options.scale, options.source)
     runs: dict[str, list[dict]] = {name: [] for name in options.only}
     with tempfile.TemporaryDirectory() as scratch:
-        paper = options.paper or init_model("paper", f"{scratch}/paper").location
+        paper = options.paper or paper_as_if_trained(f"{scratch}/paper")
         for repeat in range(options.repeats):
             for name in options.only:
                 files = FILES[name] * options.scale
@@ -61,6 +70,7 @@ def main() -> None:
         show(
             name,
             images_per_second=statistics.median(rates),
+            precision=results[0].get("precision", "its own"),
             each=[round(rate, 1) for rate in rates],
             start_up_s=statistics.median(
                 run["wall"] - run["screened"] / run["images_per_second"] for run in results
