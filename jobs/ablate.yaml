@@ -5,3 +5,4 @@ init: s3://retina-results/runs/paper-pretrain
 out: s3://retina-results/runs/paper-ablate
 preset: paper
 workers: 2
+device: gpu

@@ -1,7 +1,17 @@
 # yaml-language-server: $schema=../schemas/finetune.schema.json
-# Trains the model in the package. The `small` preset holds its whole recipe.
+# Rebuilds the bundled model from published backbones, in one run. docs/model-card.md says where
+# the data is. scripts/label_collections.py writes the four tables.
 job: finetune
 dataset: data/odir
+collections:
+  - {dataset: data/vietai/sslvnet.csv, weight: 0.4}
+  - {dataset: data/jsiec/sslvnet.csv, weight: 0.6}
+  - {dataset: data/hygd/sslvnet.csv, weight: 0.25}
+  - {dataset: data/idrid/sslvnet.csv, weight: 1.2}
 out: runs/bundled
 preset: small
-workers: 2
+epochs: 20
+recipe:
+  class_weight_power: 0.3
+  strong_epochs: 14
+  patience: 5

@@ -6,3 +6,4 @@ init: s3://retina-results/runs/paper-pretrain
 out: s3://retina-results/runs/paper-finetune
 preset: paper
 workers: 2
+device: gpu

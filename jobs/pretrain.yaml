@@ -5,3 +5,4 @@ hold_out: s3://retina-archive/odir
 out: s3://retina-results/runs/paper-pretrain
 preset: paper
 workers: 2
+device: gpu

@@ -1,70 +1,51 @@
 """Run a training job's one loop on Ray Train's workers."""
 
+import json
 import logging
-import sys
-import threading
+import os
+import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
+import cv2
+import ray
+import ray.train
+import torch
+from pyarrow.fs import FSSpecHandler, PyFileSystem
+from ray.train.torch import TorchConfig, TorchTrainer
 
-from sslvnet.cluster.session import cluster_address, connected
-from sslvnet.errors import UserError
+from sslvnet.cluster import capacity, resources
+from sslvnet.errors import Outage, UserError, describe
 from sslvnet.io import storage
+from sslvnet.system.hardware import held_gpu
 from sslvnet.system.threads import core_count
-from sslvnet.training.ablate import ablate, ablation_summary
-from sslvnet.training.finetune import finetune, finetuning_summary, plan_finetuning
-from sslvnet.training.jobs import AblateJob, FinetuneJob, PretrainJob, TrainingJob
-from sslvnet.training.pretrain import plan_pretraining, pretrain, pretraining_summary
-from sslvnet.training.run_folder import PROGRESS, RunFolder
+from sslvnet.training import workers
+from sslvnet.training.run_folder import CHECKPOINT, RunFolder
 
 _RESTARTS = 5
-_STEPS: dict[type, tuple[Any, Any, Any]] = {
-    PretrainJob: (plan_pretraining, pretrain, pretraining_summary),
-    FinetuneJob: (plan_finetuning, finetune, finetuning_summary),
-    AblateJob: (plan_finetuning, ablate, ablation_summary),
-}
+_LOSSES = (OSError, ray.exceptions.RayActorError)
+_ERROR = "error.json"
 
 
-def train(job: TrainingJob, address: str | None = None) -> dict[str, Any]:
-    """Run the job, or what is left of it, and return its summary."""
-    make_plan, work, summarise = _STEPS[type(job)]
-    plan = make_plan(job)
-    if summarise(plan) is None:
-        with connected(cluster_address(address)), _progress_bar(plan.run):
-            _fit(work, plan, job.workers)
-    return dict(summarise(plan))
-
-
-def _fit(work: Callable[[Any], None], plan: Any, workers: int) -> None:
-    import ray
-    import ray.train
-    from pyarrow.fs import FSSpecHandler, PyFileSystem
-    from ray.train.torch import TorchTrainer
-
-    from sslvnet.cluster import resources
-
+def run_on_workers(work: Callable[[Any], None], plan: Any) -> None:
     run: RunFolder = plan.run
+    count = plan.job.workers
+    unit = capacity.await_workers(plan.job.device, count, plan.job.wait)
     resources.require_visible_everywhere([run.path("settings.json"), plan.uris[0]])
-    unit = "GPU" if resources.attainable("GPU") else "CPU"
-    if workers > resources.attainable(unit):
-        raise UserError(
-            f"{workers} workers need as many {unit}s; the cluster has {resources.attainable(unit)}."
-        )
     shapes = [
         node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get(unit)
     ]
-    cores = _cores_each(shapes, workers, unit)
+    cores = _cores_each(shapes, count, unit)
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     remote = not storage.is_local(run.location)
     trainer = TorchTrainer(
         train_sslvnet,
-        train_loop_config={"work": work, "plan": ray.put(plan), "cores": cores},
+        train_loop_config={"work": work, "plan": ray.put(plan), "cores": cores, "unit": unit},
         torch_config=_backend(shapes, unit),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=workers,
+            num_workers=count,
             use_gpu=unit == "GPU",
             resources_per_worker={"CPU": cores} | ({"GPU": 1} if unit == "GPU" else {}),
         ),
@@ -76,73 +57,62 @@ def _fit(work: Callable[[Any], None], plan: Any, workers: int) -> None:
             if remote
             else None,
             failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
         ),
     )
-    run.write_json("error.json", None)
-    trainer.fit()
-    if problem := run.read_json("error.json"):
-        raise UserError(problem)
+    run.write_json(_ERROR, None)
+    try:
+        trainer.fit()
+    except ray.train.WorkerGroupError as error:
+        failures = list(error.worker_failures.values())
+        if lost := next((f for f in failures if isinstance(f, _LOSSES)), None):
+            cause = describe(lost).splitlines()[0]
+            raise Outage(f"Training stopped after {_RESTARTS} restarts: {cause}") from error
+        # A worker that stops for the user's sake leaves the others without their peer.
+        if not run.read_json(_ERROR):
+            raise
+    if problem := run.read_json(_ERROR):
+        raise (Outage if problem["outage"] else UserError)(problem["message"])
 
 
-def _cores_each(shapes: list[dict[str, float]], workers: int, unit: str) -> int:
+def _cores_each(shapes: list[dict[str, float]], count: int, unit: str) -> int:
     """The most cores a worker can have while all the workers still fit."""
     if unit == "GPU":
         return min((int(shape.get("CPU", 0) // shape["GPU"]) for shape in shapes), default=1)
     sizes = [int(shape["CPU"]) for shape in shapes]
     fitting = (
-        n
-        for n in range(max(sizes, default=1), 0, -1)
-        if sum(size // n for size in sizes) >= workers
+        n for n in range(max(sizes, default=1), 0, -1) if sum(size // n for size in sizes) >= count
     )
     return next(fitting, 1)
 
 
-def _backend(shapes: list[dict[str, float]], unit: str) -> Any:
+def _backend(shapes: list[dict[str, float]], unit: str) -> TorchConfig:
     """NCCL on real GPUs, which Ray tags with their type; Gloo on CPUs and declared-only GPUs."""
-    from ray.train.torch import TorchConfig
-
-    real = not shapes or any(
-        key.startswith("accelerator_type:") for shape in shapes for key in shape
-    )
+    real = any(key.startswith("accelerator_type:") for shape in shapes for key in shape)
     return TorchConfig(backend="nccl" if unit == "GPU" and real else "gloo")
 
 
 def train_sslvnet(config: dict[str, Any]) -> None:
-    import cv2
-    import ray
-    import torch
-
     torch.set_num_threads(max(min(config["cores"], core_count()), 1))
     cv2.setNumThreads(1)
     plan = ray.get(config["plan"])
+    plan.run.listener = _report
     try:
+        if config["unit"] == "GPU":
+            held_gpu()
+        else:
+            # Ray shows a worker without a GPU every GPU of its node.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         config["work"](plan)
     # Restarting the workers would only repeat it.
     except UserError as error:
-        plan.run.write_json("error.json", str(error))
+        plan.run.write_json(_ERROR, {"message": str(error), "outage": isinstance(error, Outage)})
 
 
-@contextmanager
-def _progress_bar(run: RunFolder) -> Iterator[None]:
-    done = threading.Event()
-
-    def follow() -> None:
-        bar = None
-        while not done.wait(1 if sys.stderr.isatty() else 10):
-            with suppress(OSError):
-                now = run.read_json(PROGRESS)
-                if bar is None or bar.desc != now["stage"]:
-                    bar = tqdm(
-                        desc=now["stage"], total=now["steps"], initial=now["step"], unit=" steps"
-                    )
-                bar.set_postfix(loss=f"{now['loss']:.4f}", refresh=False)
-                bar.update(now["step"] - bar.n)
-
-    print(f"Training in {run.location}", file=sys.stderr)
-    thread = threading.Thread(target=follow, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+def _report(figures: dict[str, float], folder: str) -> None:
+    """Ray's checkpoint points to the run's own, so that a large one is not stored twice."""
+    with tempfile.TemporaryDirectory() as scratch:
+        pointer = {"checkpoint": storage.join(folder, CHECKPOINT), "step": figures["step"]}
+        Path(scratch, "checkpoint.json").write_text(json.dumps(pointer))
+        checkpoint = ray.train.Checkpoint.from_directory(scratch)
+        ray.train.report(figures, checkpoint if workers.rank() == 0 else None)

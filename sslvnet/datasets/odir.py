@@ -1,14 +1,15 @@
 """ODIR-5K, as Kaggle and the challenge ship it. Each eye is labelled from its own keywords."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sslvnet.datasets.answers import ANY_GRADE, Example, with_extras
 from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.io.listing import list_files
-from sslvnet.io.tables import Row, read_table
+from sslvnet.io.tables import read_table
 from sslvnet.model.outputs import LABELS, NORMAL
 
 _NOTES = {
@@ -28,6 +29,7 @@ _KEYWORDS = {
     "hypertension": "hypertensive retinopathy",
     "myopia": "myopi",
 }
+_STAGES = {"mild non": 1, "moderate non": 2, "severe non": 3, "proliferative diabetic": 4}
 _EYES = ("left", "right")
 _COLUMNS = ["id", *(f"{eye}_{part}" for eye in _EYES for part in ("fundus", "diagnostic_keywords"))]
 _ANNOTATIONS = (r"/data\.xlsx$", r"/[^/~.][^/]*training.annotation[^/]*\.xlsx$", r"/full_df\.csv$")
@@ -46,8 +48,14 @@ def eye_labels(keywords: str) -> np.ndarray | None:
     return targets
 
 
-def read_odir(folder: str) -> Iterator[tuple[Row, str, str, np.ndarray]]:
-    """(row, image, patient, targets) for each labelled eye."""
+def eye_grade(keywords: str) -> tuple[int, int]:
+    """The least and the most that the retinopathy's grade can be. Some keywords name no stage."""
+    stages = [grade for text, grade in _STAGES.items() if text in keywords.lower()]
+    return (max(stages), max(stages)) if stages else ANY_GRADE
+
+
+def read_odir(folder: str, labels: Sequence[str]) -> Iterator[Example]:
+    """Each labelled eye. Labels beyond the eight are unknown."""
     files = sorted(entry.uri for page in list_files(folder) for entry in page)
     tables = (uri for name in _ANNOTATIONS for uri in files if re.search(name, uri, re.IGNORECASE))
     table = next(tables, None)
@@ -61,6 +69,12 @@ def read_odir(folder: str) -> Iterator[tuple[Row, str, str, np.ndarray]]:
     images = {storage.name_of(uri): uri for uri in ranked}
     for row in read_table(table, {name: (name,) for name in _COLUMNS}, _COLUMNS):
         for eye in _EYES:
-            name = row.cells[f"{eye}_fundus"]
-            if (targets := eye_labels(row.cells[f"{eye}_diagnostic_keywords"])) is not None:
-                yield row, images.get(name, storage.join(folder, name)), row.cells["id"], targets
+            name, keywords = (
+                row.cells[f"{eye}_{part}"] for part in ("fundus", "diagnostic_keywords")
+            )
+            if (found := eye_labels(keywords)) is not None:
+                found = np.pad(found, (0, len(labels) - len(found)), constant_values=np.nan)
+                uri = images.get(name, storage.join(folder, name))
+                yield Example(
+                    row, uri, row.cells["id"], with_extras(found, eye_grade(keywords), eye)
+                )

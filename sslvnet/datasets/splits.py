@@ -7,6 +7,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 SPLITS = ("train", "validation", "test")
+NEW = len(SPLITS)
 
 
 def group_images(patients: np.ndarray, hashes: np.ndarray) -> np.ndarray:
@@ -19,9 +20,17 @@ def group_images(patients: np.ndarray, hashes: np.ndarray) -> np.ndarray:
 
 
 def split_groups(
-    groups: np.ndarray, targets: np.ndarray, shares: Sequence[float], seed: int
+    groups: np.ndarray,
+    targets: np.ndarray,
+    shares: Sequence[float],
+    seed: int,
+    earlier: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A name from `SPLITS` per image. Each group is stratified by its rarest label."""
+    """A name from `SPLITS` per image. Each group is stratified by its rarest label.
+
+    `earlier` holds each image's place in `SPLITS` in earlier runs, or `NEW`. A group keeps its
+    side, and if its images had several, takes the first of them.
+    """
     has_label = np.zeros((groups.max() + 1, targets.shape[1]), bool)
     np.logical_or.at(has_label, groups, targets == 1)
     rarity = np.where(has_label, has_label.sum(axis=0), np.inf)
@@ -29,8 +38,11 @@ def split_groups(
 
     # Deal the groups out, stratum after stratum, to the split that is furthest behind its share.
     shuffled = np.random.default_rng(seed).permutation(len(strata))
-    dealt, side = np.zeros(len(shares)), np.empty(len(strata), int)
-    for count, group in enumerate(shuffled[np.argsort(strata[shuffled], kind="stable")], 1):
-        side[group] = np.argmax(np.multiply(shares, count) - dealt)
-        dealt[side[group]] += 1
+    side = np.full(len(strata), NEW)
+    np.minimum.at(side, groups, NEW if earlier is None else earlier)
+    dealt = np.bincount(side, minlength=NEW + 1)[:NEW]
+    for group in shuffled[np.argsort(strata[shuffled], kind="stable")]:
+        if side[group] == NEW:
+            side[group] = np.argmax(np.multiply(shares, dealt.sum() + 1) - dealt)
+            dealt[side[group]] += 1
     return np.array(SPLITS)[side[groups]]

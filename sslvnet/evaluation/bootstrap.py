@@ -1,6 +1,7 @@
 """Confidence intervals from resampling patients, since a patient's two eyes are not independent."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,11 @@ _CELLS = 4_000_000
 
 
 def with_intervals(
-    targets: np.ndarray, scores: np.ndarray, calls: np.ndarray, groups: np.ndarray
+    targets: np.ndarray,
+    scores: np.ndarray,
+    calls: np.ndarray,
+    groups: np.ndarray,
+    labels: Sequence[str] = LABELS,
 ) -> dict[str, Any]:
     """Each metric as {value, low, high}, at 95%. Per-label ones are keyed by label."""
 
@@ -39,7 +44,7 @@ def with_intervals(
                 np.concatenate([r[name] for r in resampled]), (2.5, 97.5), axis=0
             )
         cells = [_interval(*cell) for cell in np.column_stack([value, low, high])]
-        table[name] = dict(zip(LABELS, cells, strict=True)) if value.ndim else cells[0]
+        table[name] = dict(zip(labels, cells, strict=True)) if value.ndim else cells[0]
     return table
 
 

@@ -4,63 +4,52 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.stats import binom
 
+from sslvnet.evaluation.clearing import is_diseased, is_healthy  # noqa: F401
 from sslvnet.evaluation.metrics import errors_by_certainty
 from sslvnet.inference import triage
-from sslvnet.model.outputs import NORMAL, OperatingPoint
+from sslvnet.model.outputs import OperatingPoint
 
-SENSITIVITY = 0.9
-CONFIDENCE = 0.95
-
-
-def is_diseased(targets: np.ndarray) -> np.ndarray:
-    return (targets[:, 1:] == 1).any(axis=1) | (targets[:, NORMAL] == 0)
+_EYE_THRESHOLDS, _EYE_ERRORS = (0.8, 0.85, 0.9, 0.95, 0.98, 0.99), 0.0025
 
 
-def is_healthy(targets: np.ndarray) -> np.ndarray:
-    return (targets[:, NORMAL] == 1) | (targets[:, 1:] == 0).all(axis=1) & (targets[:, NORMAL] != 0)
-
-
-def fit_operating_point(
-    start: OperatingPoint,
-    logits: np.ndarray,
-    samples: np.ndarray,
-    targets: np.ndarray,
-    refit: np.ndarray,
-    sensitivity: float = SENSITIVITY,
+def fit_uncertainty(
+    point: OperatingPoint, logits: np.ndarray, samples: np.ndarray, targets: np.ndarray
 ) -> OperatingPoint:
-    """Refit the labels marked in `refit`, then the risk limit and the uncertainty measure."""
-    point = fit_labels(start, logits, targets, refit)
-    probability = triage.probabilities(point, logits)
+    """Choose the measure of uncertainty that best finds wrong label calls."""
+    probability, labels = triage.probabilities(point, logits), targets[:, : len(point.labels)]
     calls = triage.label_calls(point.thresholds, probability)
     variance = triage.probabilities(point, samples).var(axis=1)
 
     def errors_kept(name: str) -> float:
         doubt = triage.uncertainty(replace(point, uncertainty_measure=name), probability, variance)
-        return float(errors_by_certainty(targets, calls, doubt)[len(calls) // 2 :].mean())
+        return float(errors_by_certainty(labels, calls, doubt)[len(calls) // 2 :].mean())
 
-    return replace(
-        point,
-        clear_below=clearing_limit(triage.risk(probability)[is_diseased(targets)], sensitivity),
-        uncertainty_measure=min(triage.MEASURES, key=errors_kept),
-    )
+    return replace(point, uncertainty_measure=min(triage.MEASURES, key=errors_kept))
 
 
-def fit_labels(
+def fit_outputs(
     start: OperatingPoint, logits: np.ndarray, targets: np.ndarray, refit: np.ndarray
 ) -> OperatingPoint:
-    """New calibration and thresholds for the labels marked in `refit`."""
-    point = start
+    """New calibration and thresholds for the outputs marked in `refit`."""
+    outputs = list(start.outputs)
     for column in np.flatnonzero(refit):
-        known = ~np.isnan(targets[:, column])
+        old, known = outputs[column], ~np.isnan(targets[:, column])
         raw, truth = logits[known, column], targets[known, column]
         scale, shift = platt(raw, truth)
-        threshold = f1_threshold(triage.sigmoid(raw * scale + shift), truth)
-        point = point.with_output(
-            point.names[column], scale=scale, shift=shift, threshold=threshold
+        rule = eye_threshold if old.kind == "eye" else f1_threshold
+        # The output's own limit must go on holding back the same eyes.
+        at_limit = (triage.logit(np.array(old.clear_below)) - old.shift) / old.scale
+        outputs[column] = replace(
+            old,
+            scale=scale,
+            shift=shift,
+            threshold=rule(triage.sigmoid(raw * scale + shift), truth),
+            clear_below=float(triage.sigmoid(at_limit * scale + shift))
+            if old.clear_below < 1
+            else 1.0,
         )
-    return point
+    return replace(start, outputs=tuple(outputs))
 
 
 def platt(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -87,26 +76,15 @@ def f1_threshold(probability: np.ndarray, truth: np.ndarray) -> float:
     return float(np.clip(f1.max() / 2, 0.05, 0.5))
 
 
-def clearing_limit(diseased_risks: np.ndarray, sensitivity: float) -> float:
-    """The highest risk limit that, with `CONFIDENCE`, clears at most 1 - sensitivity of new cases.
-
-    It is zero, which clears nobody, when the cases are too few to promise that.
-    """
-    cases = len(diseased_risks)
-    chance_too_high = binom.cdf(np.arange(cases), cases, 1 - sensitivity)
-    allowed = np.flatnonzero(chance_too_high <= 1 - CONFIDENCE)
-    return float(np.sort(diseased_risks)[allowed[-1]]) if len(allowed) else 0.0
-
-
-def cases_needed(sensitivity: float) -> int:
-    return int(np.ceil(np.log(1 - CONFIDENCE) / np.log(sensitivity)))
-
-
-def uncalibrated(learned: np.ndarray) -> OperatingPoint:
-    point = OperatingPoint.uncalibrated()
-    for name, known in zip(point.names, learned.tolist(), strict=True):
-        point = point.with_output(name, learned=known)
-    return point
+def eye_threshold(probability: np.ndarray, truth: np.ndarray) -> float:
+    """The least confidence from which at most one side in 400 is named wrongly."""
+    confidence, wrong = np.maximum(probability, 1 - probability), (probability > 0.5) != truth
+    safe = (
+        t
+        for t in _EYE_THRESHOLDS
+        if wrong[confidence >= t].sum() <= _EYE_ERRORS * (confidence >= t).sum()
+    )
+    return next(safe, _EYE_THRESHOLDS[-1])
 
 
 def cases_per_label(targets: np.ndarray) -> np.ndarray:

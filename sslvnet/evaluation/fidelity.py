@@ -26,7 +26,9 @@ def compare(
 ) -> dict[str, Any]:
     """How logits from a fast path differ from the reference's."""
     pair = [triage.probabilities(point, logits) for logits in (reference, fast)]
-    areas = [headline(targets, np.nan_to_num(p), 0.5)["macro_auc"] for p in pair]
+    areas = [
+        headline(targets[:, : len(point.labels)], np.nan_to_num(p), 0.5)["macro_auc"] for p in pair
+    ]
 
     def flips(nudge: float) -> float:
         thresholds = triage.sigmoid(triage.logit(np.array(point.thresholds)) + nudge)

@@ -7,8 +7,6 @@ import warnings
 
 import numpy as np
 
-from sslvnet.model.outputs import LABELS
-
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
@@ -101,10 +99,10 @@ def errors_set_aside(targets: np.ndarray, calls: np.ndarray, uncertainty: np.nda
 
 
 def single_label_confusion(targets: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """(8, 8) true label against likeliest label, over the images that have exactly one."""
-    single = targets.sum(axis=1) == 1
-    pairs = targets[single].argmax(axis=1) * len(LABELS) + probabilities[single].argmax(axis=1)
-    return np.bincount(pairs, minlength=len(LABELS) ** 2).reshape(len(LABELS), -1)
+    """(L, L) true label against likeliest label, over the images that have exactly one."""
+    single, count = targets.sum(axis=1) == 1, targets.shape[1]
+    pairs = targets[single].argmax(axis=1) * count + probabilities[single].argmax(axis=1)
+    return np.bincount(pairs, minlength=count**2).reshape(count, -1)
 
 
 def challenge_score(
@@ -115,8 +113,8 @@ def challenge_score(
 
     def by_patient(values: np.ndarray) -> np.ndarray:
         """Either eye gives a patient a disease; `normal` takes both."""
-        sign = np.where(np.arange(len(LABELS)) == 0, -1, 1)
-        merged = np.full((patient.max() + 1, len(LABELS)), -np.inf)
+        sign = np.where(np.arange(values.shape[1]) == 0, -1, 1)
+        merged = np.full((patient.max() + 1, values.shape[1]), -np.inf)
         with np.errstate(invalid="ignore"):
             np.maximum.at(merged, patient, sign * values)
         return (sign * merged).reshape(-1, 1)

@@ -9,13 +9,14 @@ from sslvnet.datasets.dataset import Dataset
 from sslvnet.errors import UserError
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.triage import label_calls
-from sslvnet.model.outputs import LABELS
 
 
 @dataclass(frozen=True)
 class Scored:
     dataset: Dataset
     """The images that could be decoded."""
+    labels: tuple[str, ...]
+    """The model's, which name the columns of the next three arrays."""
     targets: np.ndarray
     """NaN also for labels that the model never learned."""
     probability: np.ndarray
@@ -23,6 +24,10 @@ class Scored:
     """At the bundle's thresholds, for ungradable images too."""
     uncertainty: np.ndarray
     decisions: np.ndarray
+    grades: np.ndarray
+    referable: np.ndarray
+    right_eye: np.ndarray
+    """These three are NaN where the model gave no answer."""
     unreadable: dict[str, str | None]
 
     @staticmethod
@@ -43,14 +48,18 @@ class Scored:
         dataset = dataset.take(np.array([p.status == "screened" for p in everything]))
         point = predictor.bundle.operating_point
         probability = np.array(
-            [[p.probabilities.get(label, 0.0) for label in LABELS] for p in good]
+            [[p.probabilities.get(label, 0.0) for label in point.labels] for p in good]
         )
         return Scored(
             dataset=dataset,
-            targets=np.where(point.learned, dataset.targets, np.nan),
+            labels=point.labels,
+            targets=np.where(point.learned, dataset.answers(point.labels), np.nan),
             probability=probability,
             calls=label_calls(point.thresholds, probability),
             uncertainty=np.array([p.uncertainty for p in good]),
             decisions=np.array([p.decision for p in good]),
+            grades=np.array([p.dr_grade for p in good], float),
+            referable=np.array([p.prob_referable_dr for p in good], float),
+            right_eye=np.array([p.eye_seen and p.eye_seen == "right" for p in good], float),
             unreadable={p.uri: p.reason for p in everything if p.status != "screened"},
         )

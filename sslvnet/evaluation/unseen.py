@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 def load_unseen(location: str, bundle: Bundle) -> tuple[Dataset, int]:
     """The images of patients that `bundle` was neither trained nor tuned on, and how many others."""
-    dataset = load_dataset(location)
+    dataset = load_dataset(location, bundle.operating_point.labels)
     seen = dataset.shares_patient_with(set(bundle.seen))
     if seen.all():
         raise UserError(f"The model was trained or tuned on every patient in {location}.")

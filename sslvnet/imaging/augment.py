@@ -14,6 +14,13 @@ def augment(
 
     `strength` scales the changes of colour and the noise.
     """
+    return view_of(pixels, rng, upright=upright, strength=strength)[0]
+
+
+def view_of(
+    pixels: np.ndarray, rng: np.random.Generator, *, upright: bool = False, strength: float = 1.0
+) -> tuple[np.ndarray, bool]:
+    """As `augment`, and whether left and right have changed places."""
     view = _texture(_colour(pixels, rng, strength), rng, strength)
     inside = cv2.compare(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.zeros(1), cv2.CMP_GT)
     return _move(cv2.copyTo(view, inside), rng, upright)
@@ -26,7 +33,22 @@ def crisper(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.addWeighted(pixels, 1 + gain, smooth, -gain, 0)
 
 
-def _move(pixels: np.ndarray, rng: np.random.Generator, upright: bool) -> np.ndarray:
+def resaved(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same picture after another export: resampled a fraction of a pixel away, and often JPEG."""
+    side = len(pixels)
+    zoom = np.exp(rng.uniform(-0.006, 0.006, 2))
+    shift = (1 - zoom) * side / 2 + rng.uniform(-1, 1, 2)
+    moved = cv2.warpAffine(pixels, np.column_stack([np.diag(zoom), shift]), (side, side))
+    if rng.random() < 0.5:
+        return moved
+    return cv2.copyTo(_jpeg(moved, int(rng.integers(85, 98))), moved.max(axis=2))
+
+
+def _jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
+    return simplejpeg.decode_jpeg(simplejpeg.encode_jpeg(pixels, quality, "RGB", "420"))
+
+
+def _move(pixels: np.ndarray, rng: np.random.Generator, upright: bool) -> tuple[np.ndarray, bool]:
     side = pixels.shape[0]
     angle = np.radians(rng.uniform(-1, 1) * (10 if upright else 30))
     flips = np.array([rng.choice((-1, 1)), 1 if upright else rng.choice((-1, 1))])
@@ -37,7 +59,8 @@ def _move(pixels: np.ndarray, rng: np.random.Generator, upright: bool) -> np.nda
     shift = centre - linear @ centre + rng.uniform(-0.03, 0.03, 2) * side
     # Cubic keeps the view as sharp as the unmoved pixels that screening sees.
     method = cv2.INTER_CUBIC if rng.random() < 0.6 else cv2.INTER_LINEAR
-    return cv2.warpAffine(pixels, np.column_stack([linear, shift]), (side, side), flags=method)
+    moved = cv2.warpAffine(pixels, np.column_stack([linear, shift]), (side, side), flags=method)
+    return moved, bool(flips[0] < 0)
 
 
 def _colour(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
@@ -60,6 +83,5 @@ def _texture(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> n
         level = strength * rng.uniform(0.005, 0.03)
         pixels = cv2.addWeighted(pixels, 1, grain, level, -127.5 * level)
     if rng.random() < 0.2 * strength:
-        quality = int(rng.integers(65, 96))
-        pixels = simplejpeg.decode_jpeg(simplejpeg.encode_jpeg(pixels, quality, "RGB", "420"))
+        pixels = _jpeg(pixels, int(rng.integers(65, 96)))
     return pixels

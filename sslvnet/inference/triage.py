@@ -73,7 +73,8 @@ def risk(probability: np.ndarray) -> np.ndarray:
 
 def low_risk(point: OperatingPoint, probability: np.ndarray) -> np.ndarray:
     """Which rows of `calibrated` are under the limit on risk, and under each output's own."""
-    over = probability > [output.clear_below for output in point.outputs]
+    limits = np.array([output.clear_below for output in point.outputs])
+    over = (probability >= limits) & (limits < 1)
     return (risk(probability[:, : len(point.labels)]) < point.clear_below) & ~over.any(axis=1)
 
 

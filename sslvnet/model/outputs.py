@@ -64,7 +64,14 @@ class Output:
     threshold: float = 0.5
     """A label or grade is called from this probability. An eye's side is named from it."""
     clear_below: float = 1.0
-    """An eye with a probability above this is never `no_finding`."""
+    """From this probability, an eye is never `no_finding`."""
+
+    @staticmethod
+    def uncalibrated(name: str, learned: bool = True) -> "Output":
+        kind = kind_of(name)
+        return Output(
+            name=name, kind=kind, learned=learned, threshold=0.99 if kind == "eye" else 0.5
+        )
 
     def __post_init__(self) -> None:
         if self.kind != kind_of(self.name):
@@ -88,7 +95,7 @@ class OperatingPoint:
 
     @staticmethod
     def uncalibrated(names: tuple[str, ...] = LABELS) -> "OperatingPoint":
-        return OperatingPoint(outputs=tuple(Output(name=n, kind=kind_of(n)) for n in names))
+        return OperatingPoint(outputs=tuple(map(Output.uncalibrated, names)))
 
     @property
     def names(self) -> tuple[str, ...]:

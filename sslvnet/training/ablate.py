@@ -11,15 +11,18 @@ from torch.utils.flop_counter import FlopCounterMode
 from sslvnet.errors import UserError
 from sslvnet.evaluation.ablation_tables import render_tables
 from sslvnet.evaluation.bootstrap import with_intervals
-from sslvnet.evaluation.calibration import cases_per_label, fit_labels, uncalibrated
+from sslvnet.evaluation.calibration import cases_per_label, fit_outputs
 from sslvnet.inference import triage
 from sslvnet.io import storage
 from sslvnet.model.network import SSLVNet
+from sslvnet.model.outputs import OperatingPoint
 from sslvnet.system.hardware import default_device
 from sslvnet.training import workers
-from sslvnet.training.classifier import Classifier, Examples
-from sslvnet.training.finetune import FinetunePlan
+from sslvnet.training.classifier import Classifier
+from sslvnet.training.examples import Examples
+from sslvnet.training.plan import FinetunePlan
 from sslvnet.training.pretrain import fit_backbones
+from sslvnet.training.run_folder import CHECKPOINT
 from sslvnet.training.start import Start
 
 _PLAIN = {"lesion_attention": False, "lesion_graph": False, "transformer": False}
@@ -38,7 +41,7 @@ VARIANTS: dict[str, tuple[dict[str, Any], bool]] = {
 
 
 def ablate(plan: FinetunePlan) -> None:
-    if plan.start.whole or "test" not in plan.split:
+    if plan.start.bundle or "test" not in plan.split:
         raise UserError(
             "An ablation needs test patients, and a pretraining run or nothing as --init."
         )
@@ -60,7 +63,7 @@ def ablate(plan: FinetunePlan) -> None:
                 result |= _score(classifier, examples, plan.dataset.groups())
                 if workers.rank() == 0:
                     stage.write_json("result.json", result | {"cost": _cost(network)})
-                    storage.filesystem(stage.location).rm_file(stage.path("checkpoint.pt"))
+                    storage.filesystem(stage.location).rm_file(stage.path(CHECKPOINT))
             workers.wait_for_all()
         if workers.rank() == 0:
             results = {name: run.stage(name).read_json("result.json") for name in VARIANTS}
@@ -75,9 +78,7 @@ def _score(classifier: Classifier, examples: Examples, groups: np.ndarray) -> di
         classifier.logits(classifier.objective, rows).numpy() for rows in (validation, test)
     )
     refit = cases_per_label(examples.targets[validation]) > 0
-    point = fit_labels(
-        uncalibrated(np.ones_like(refit)), tuning, examples.targets[validation], refit
-    )
+    point = fit_outputs(OperatingPoint.uncalibrated(), tuning, examples.targets[validation], refit)
     fitted = triage.label_calls(point.thresholds, triage.probabilities(point, logits))
     return {
         name: with_intervals(examples.targets[test], logits, calls, groups[test])

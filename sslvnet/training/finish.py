@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from sslvnet.evaluation.calibration import cases_per_label, fit_operating_point, uncalibrated
+from sslvnet.evaluation.calibration import cases_per_label, fit_outputs, fit_uncertainty
+from sslvnet.evaluation.clearing import covers_every_disease, fit_clearing, looks_clear
 from sslvnet.evaluation.fidelity import measure_modes
 from sslvnet.imaging.augment import augment, crisper
 from sslvnet.imaging.decoys import decoy
@@ -15,28 +16,37 @@ from sslvnet.inference.novelty import fit_novelty, novelty
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.runtimes.int8 import int8_ranges
 from sslvnet.inference.runtimes.precision import REFERENCE
+from sslvnet.inference.triage import calibrated
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.network import SSLVNet
+from sslvnet.model.outputs import OperatingPoint, Output
 from sslvnet.model.weights import Tensors, pack
 from sslvnet.system.hardware import default_device
-from sslvnet.training.classifier import Examples
+from sslvnet.training.examples import Examples
 
 _NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64
 _NOVELTY_LIMIT = 0.33
+_CASES_TO_RECALIBRATE = 5
 
 
-def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle, bytes]:
-    """Everything is fitted on the weights as stored, rounding included."""
+def finish(
+    network: SSLVNet, examples: Examples, point: OperatingPoint, compact: bool
+) -> tuple[Bundle, bytes]:
+    """Everything is fitted on the weights as stored, rounding included.
+
+    `point` stands wherever the validation images are too few to replace it.
+    """
     train, validation = examples.rows("train"), examples.rows("validation")
-    some = _balanced(train, examples.targets[train], min(_NOVELTY_IMAGES, len(validation) + 16))
+    some = _balanced(
+        train,
+        examples.targets[train, : len(point.labels)],
+        min(_NOVELTY_IMAGES, len(validation) + 16),
+    )
 
     def images(rows: np.ndarray = validation) -> Iterator[np.ndarray]:
         return (examples.pixels[row] for row in rows)
 
-    learned = cases_per_label(examples.targets[train]) > 0
-    bundle = Bundle(
-        architecture=network.architecture, operating_point=uncalibrated(learned), weights_sha256=""
-    )
+    bundle = Bundle(architecture=network.architecture, operating_point=point, weights_sha256="")
     tensors = network.eval().state_dict()
     reference = Predictor(bundle, pack(tensors, compact=compact), mode=REFERENCE)
     outputs, targets = reference.outputs(images()), examples.targets[validation]
@@ -50,18 +60,28 @@ def finish(network: SSLVNet, examples: Examples, compact: bool) -> tuple[Bundle,
     )
     tensors |= int8_ranges(network, batches) | {f"novelty.{name}": v for name, v in line.items()}
     weights = pack(tensors, compact=compact)
-    refit = learned & (cases_per_label(targets) > 0)
+    point = fit_outputs(point, outputs.logits, targets, _to_refit(point, targets))
+    complete = covers_every_disease(targets[:, : len(point.labels)])
+    ceiling = 1.0 if complete else point.clear_below or 1.0
+    probability = calibrated(point, outputs.logits)
+    point = fit_clearing(point, probability, targets, looks_clear(images()), ceiling=ceiling)
     bundle = replace(
         bundle,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
-        operating_point=fit_operating_point(
-            bundle.operating_point, outputs.logits, outputs.samples, targets, refit
-        ),
+        operating_point=fit_uncertainty(point, outputs.logits, outputs.samples, targets),
         novelty_limit=max(_NOVELTY_LIMIT, strangeness.quantile(0.975).item()),
     )
     return replace(
         bundle, fidelity=measure_modes(bundle, weights, images, outputs.logits, targets)
     ), weights
+
+
+def _to_refit(point: OperatingPoint, targets: np.ndarray) -> np.ndarray:
+    """One case is better than no calibration, but not better than the starting model's."""
+    fewest = [
+        1 if o == Output.uncalibrated(o.name) else _CASES_TO_RECALIBRATE for o in point.outputs
+    ]
+    return (cases_per_label(targets) >= fewest) & [output.learned for output in point.outputs]
 
 
 def _balanced(rows: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:

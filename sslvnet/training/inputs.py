@@ -4,7 +4,6 @@ import csv
 import hashlib
 import io
 import logging
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,20 +16,32 @@ from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.io.spreadsheet import as_spreadsheet_text
 from sslvnet.model.backbones import Branch
+from sslvnet.model.outputs import LABELS
 from sslvnet.system.hardware import default_device, half_precision
 from sslvnet.training import workers
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder
+from sslvnet.training.sides import SPLIT_TABLE, Sides
 
 log = logging.getLogger(__name__)
 
 
 def split_dataset(
-    location: str, recipe: Recipe, limit: int | None = None
+    location: str,
+    recipe: Recipe,
+    limit: int | None = None,
+    labels: tuple[str, ...] = LABELS,
+    sides: Sides | None = None,
 ) -> tuple[Dataset, np.ndarray]:
     """The dataset and each image's split. A `limit` drops whole patients, after splitting."""
-    dataset = load_dataset(location)
-    split = dataset.split(recipe.shares, recipe.seed)
+    dataset = load_dataset(location, labels)
+    earlier = (sides or Sides()).of(dataset)
+    split = dataset.split(recipe.shares, recipe.seed, earlier)
+    if "validation" not in split and (seen := np.count_nonzero(earlier == 0)):
+        raise UserError(
+            f"The starting model or a teacher has seen the patients of {seen} images in {location}, "
+            "which leaves none to validate on. Add patients, or pretrain with --hold-out DATASET."
+        )
     if limit and limit < len(dataset):
         groups = dataset.groups()
         draw = np.random.default_rng([recipe.seed, 1]).permutation(groups.max() + 1)[groups]
@@ -41,14 +52,17 @@ def split_dataset(
     return dataset, split
 
 
-def save_split(run: RunFolder, dataset: Dataset, split: np.ndarray) -> None:
+def save_split(
+    run: RunFolder, dataset: Dataset, split: np.ndarray, collections: list[Dataset]
+) -> None:
     text = io.StringIO()
     table = csv.writer(text)
     table.writerow(("image", "patient_id", "split"))
     rows = [*zip(dataset.uris, dataset.patients, split, strict=True)]
-    rows += [(uri, "", "missing") for uri in dataset.missing]
+    rows += [(uri, "", "train") for other in collections for uri in other.uris]
+    rows += [(uri, "", "missing") for one in (dataset, *collections) for uri in one.missing]
     table.writerows(map(as_spreadsheet_text, row) for row in rows)
-    storage.write(run.path("split.csv"), text.getvalue().encode())
+    storage.write(run.path(SPLIT_TABLE), text.getvalue().encode())
 
 
 def digest(*parts: object) -> str:
@@ -62,17 +76,14 @@ def decoded(
     run: RunFolder, uris: Sequence[str], size: int
 ) -> Iterator[tuple[PixelCache, np.ndarray]]:
     """The images' pixels, and which of them could be decoded. Deleted once the block succeeds."""
-    with tempfile.TemporaryDirectory() as scratch:
-        cache = PixelCache(run.path("cache", "pixels"), len(uris), scratch)
-        cache.decode(uris, size, workers.rank(), workers.count(), torch.get_num_threads())
-        workers.wait_for_all()
-        problems = {uris[index]: why for index, why in cache.problems().items()}
-        if problems and workers.rank() == 0:
-            run.write_json("unreadable.json", problems)
-            log.warning(
-                "%d files are not readable images: %s", len(problems), name_some([*problems])
-            )
-        yield cache, np.array([uri not in problems for uri in uris])
+    cache = PixelCache(run.path("cache", "pixels"), len(uris))
+    cache.decode(uris, size, workers.rank(), workers.count(), torch.get_num_threads())
+    workers.wait_for_all()
+    problems = {uris[index]: why for index, why in cache.problems().items()}
+    if problems and workers.rank() == 0:
+        run.write_json("unreadable.json", problems)
+        log.warning("%d files are not readable images: %s", len(problems), name_some([*problems]))
+    yield cache, np.array([uri not in problems for uri in uris])
     workers.wait_for_all()
     if workers.rank() == 0:
         storage.remove_folder(run.path("cache"))
@@ -83,15 +94,13 @@ def cached_features(branch: Branch, pixels: PixelCache) -> Shards:
     weights = hashlib.sha256()
     for value in branch.state_dict().values():
         weights.update(value.cpu().contiguous().numpy().tobytes())
-    name = weights.hexdigest()[:16]
-    folder = storage.join(storage.parent_of(pixels.folder), name)
-    features = Shards(folder, pixels.count, storage.join(pixels.scratch, name))
+    features = pixels.beside(weights.hexdigest()[:16])
     device = default_device()
     half = half_precision(device)
     branch.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def make(_: int, rows: range) -> np.ndarray:
-        images = torch.from_numpy(np.stack([pixels[row] for row in rows]))
+        images = torch.from_numpy(pixels.stack(rows))
         with torch.no_grad(), torch.autocast(device.type, half, enabled=half is not None):
             maps = [branch(batch.to(device)).half().cpu() for batch in images.split(8)]
         return torch.cat(maps).permute(0, 2, 3, 1).contiguous().numpy()

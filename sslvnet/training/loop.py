@@ -1,26 +1,26 @@
 """The training loop, for pretraining and fine-tuning, on one process or many."""
 
-import copy
 import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
+from timm.utils import ModelEmaV3
 from torch import Tensor, nn
 
 from sslvnet.errors import UserError
 from sslvnet.system.allocator import keep_freed_memory
 from sslvnet.system.hardware import default_device, half_precision
-from sslvnet.system.threads import map_ahead
 from sslvnet.training import workers
+from sslvnet.training.batch_norm import synchronise
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder
+from sslvnet.training.steps import Batch, Sample, Steps
 
-Batch = dict[str, Tensor]
-Sampler = Callable[[int, np.random.Generator], dict[str, np.ndarray]]
 Validator = Callable[[Any], dict[str, float]]
 _LOG_STEPS = 10
 
@@ -43,20 +43,37 @@ class Trainer:
     """
 
     def __init__(
-        self, objective: nn.Module, sample: Sampler, rows: np.ndarray, recipe: Recipe, epochs: int
+        self,
+        objective: nn.Module,
+        sample: Sample,
+        rows: np.ndarray,
+        recipe: Recipe,
+        epochs: int,
+        weights: np.ndarray | None = None,
     ) -> None:
         keep_freed_memory()
-        self.sample, self.rows, self.recipe, self.epochs = sample, rows, recipe, epochs
-        self.batch_size = min(recipe.batch_size, len(rows))
+        self.recipe, self.epochs = recipe, epochs
+        weights = np.ones(len(rows)) if weights is None else weights
+        self.batch_size = min(recipe.batch_size, int(weights.sum()))
         if self.batch_size < max(workers.count(), 2):
             raise UserError(f"A batch of {self.batch_size} is too small for the workers.")
-        self.epoch_steps = len(rows) // self.batch_size
+        self.steps = Steps(
+            sample, rows, weights, self.batch_size, recipe.seed, workers.rank(), workers.count()
+        )
+        self.epoch_steps = self.steps.per_epoch
         self.device = default_device()
         self.half = half_precision(self.device) if recipe.mixed_precision else None
         self.objective = objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.averaged = copy.deepcopy(objective) if recipe.average_epochs else objective
+        self.ema = None
+        if span := recipe.average_epochs * self.epoch_steps:
+            # Early on, the average spans the last fifth of the steps.
+            self.ema = ModelEmaV3(
+                objective, 1 - 1 / max(span, 1), use_warmup=True, warmup_gamma=5, warmup_power=1
+            )
+        self.averaged = self.ema.module if self.ema else objective
         self.parallel: nn.Module = objective
         if workers.count() > 1:
+            synchronise(objective)
             self.parallel = nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False)
         self.optimiser = torch.optim.AdamW(_parameter_groups(objective, recipe), fused=True)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.half == torch.float16)
@@ -66,8 +83,10 @@ class Trainer:
     def fit(self, run: RunFolder, validate: Validator | None = None) -> Progress:
         """Train to the end, resuming if `run` has a checkpoint. Leaves the best weights loaded."""
         self._restore(run)
+        batches = self.batches()
         while not self._finished():
-            self._train_epoch(run)
+            left = self.epoch_steps - self.progress.step % self.epoch_steps
+            self._train_epoch(run, islice(batches, left))
             self._end_epoch(validate)
             self._save(run)
         self.objective.load_state_dict(self.best, strict=False)
@@ -83,35 +102,20 @@ class Trainer:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def batches(self) -> Iterator[Batch]:
-        """This worker's share of what is left of the epoch."""
-        epoch, start = divmod(self.progress.step, self.epoch_steps)
-        order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.rows)
-
-        def load(step: int) -> Batch:
-            rows = workers.my_share(order[step * self.batch_size :][: self.batch_size])
-            seed = self.recipe.seed
-            samples = [self.sample(i, np.random.default_rng([seed, epoch, i])) for i in rows]
-            batch = {
-                key: torch.from_numpy(np.stack([s[key] for s in samples])) for key in samples[0]
-            }
-            return (
-                batch
-                if self.device.type == "cpu"
-                else {k: v.pin_memory() for k, v in batch.items()}
-            )
-
-        threads = 1 if self.device.type == "cpu" else max(torch.get_num_threads(), 4)
-        for batch in map_ahead(load, range(start, self.epoch_steps), threads):
-            yield {key: value.to(self.device, non_blocking=True) for key, value in batch.items()}
+        """This worker's share of the steps that are left."""
+        spare = torch.get_num_threads() - 1 if self.device.type == "cuda" else 0
+        loaders = spare if self.recipe.loaders is None else self.recipe.loaders
+        steps = range(self.progress.step, self.epochs * self.epoch_steps)
+        return self.steps.load(steps, self.device, loaders)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.half, enabled=self.half is not None)
 
-    def _train_epoch(self, run: RunFolder) -> None:
+    def _train_epoch(self, run: RunFolder, batches: Iterator[Batch]) -> None:
         _set_training(self.objective, self.device)
         saved = time.monotonic()
         recent: list[Batch] = []
-        for batch in self.batches():
+        for batch in batches:
             recent.append(self.backward(batch))
             self._update()
             epoch_ends = self.progress.step % self.epoch_steps == 0
@@ -119,7 +123,8 @@ class Trainer:
                 self._log(run, recent)
                 recent = []
                 due = time.monotonic() - saved >= self.recipe.checkpoint_seconds
-                if due and not epoch_ends:
+                # Every worker reports each checkpoint, so one clock decides.
+                if workers.gather(due)[0] and not epoch_ends:
                     self._save(run)
                     saved = time.monotonic()
 
@@ -131,9 +136,8 @@ class Trainer:
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.progress.step += 1
-        if self.averaged is not self.objective:
-            span = min(self.recipe.average_epochs * self.epoch_steps, self.progress.step / 5)
-            torch._foreach_lerp_(_floats(self.averaged), _floats(self.objective), 1 / max(span, 1))
+        if self.ema:
+            self.ema.update(self.objective, self.progress.step)
 
     def _rate_share(self) -> float:
         if self.recipe.schedule == "constant":
@@ -192,6 +196,8 @@ class Trainer:
             )
             run.write_json("history.json", self.progress.history)
             run.write_tensorboard(self.progress.scalars)
+        latest = {tag: value for tag, value, *_ in self.progress.scalars}
+        run.announce({"step": self.progress.step, "epochs": len(self.progress.history)} | latest)
 
     def _restore(self, run: RunFolder) -> None:
         if state := run.load_checkpoint():
@@ -233,7 +239,3 @@ def _set_training(objective: nn.Module, device: torch.device) -> None:
         # On a CPU, plain matrix products beat the fused attention kernel at these lengths.
         if hasattr(module, "fused_attn"):
             module.fused_attn = device.type != "cpu"  # type: ignore[assignment]
-
-
-def _floats(module: nn.Module) -> list[Tensor]:
-    return [value for value in _learned(module).values() if value.is_floating_point()]

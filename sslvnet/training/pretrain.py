@@ -1,6 +1,7 @@
 """Self-supervised pretraining. `plan_pretraining` runs once, then `pretrain` on every worker."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from sslvnet.training.inputs import decoded, digest, split_dataset
 from sslvnet.training.jobs import PretrainJob, TrainingJob
 from sslvnet.training.loop import Progress, Trainer
 from sslvnet.training.objectives.self_supervised import SelfSupervised, ssl_sample, task_weights
+from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder
 
 BACKBONES, SUMMARY = "backbones.safetensors", "pretrained.json"
@@ -76,13 +78,19 @@ def fit_backbones(
     )
     trainer = Trainer(
         objective,
-        lambda i, rng: ssl_sample(pixels[i], rng, recipe),
+        partial(_sample, pixels, recipe),
         rows,
         recipe,
         recipe.ssl_epochs,
     )
     progress = trainer.fit(run)
     return pack(objective.backbones.state_dict(prefix="backbones.")), progress
+
+
+def _sample(
+    pixels: PixelCache, recipe: Recipe, index: int, _: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    return ssl_sample(pixels[index], rng, recipe)
 
 
 def pretraining_summary(plan: PretrainPlan) -> dict[str, Any] | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sslvnet.model.architecture import Preset
+from sslvnet.model.outputs import Kind
 from sslvnet.system.options import option
 
 
@@ -27,6 +28,7 @@ class Recipe:
     strong_epochs: int | None = option(
         "Then vary colour and noise less than half as much.", None, ge=0
     )
+    crisp_share: float = option("Share of views that get a sharper camera's look.", 0.0, ge=0, le=1)
     class_weight_power: float = option("Weigh positives by (neg / pos) to this power.", 1.0, ge=0)
     part_weight: float = option(
         "Share of the loss on each part's own vote. At 1, each backbone learns alone.",
@@ -34,6 +36,14 @@ class Recipe:
         ge=0,
         le=1,
     )
+    grade_weight: float = option(
+        "Each grade's weight against a label's. At 0, no grade.", 0.0, ge=0
+    )
+    eye_weight: float = option("The same for the eye's side.", 0.0, ge=0)
+    consistency_weight: float = option("Weight of agreeing with a re-saved copy.", 0.0, ge=0)
+    distil_weight: float = option("Weight of agreeing with the teachers.", 1.0, gt=0)
+    distil_temperature: float = option("Softens the answers that are compared.", 2.0, gt=0)
+    mirror_teachers: bool = option("Teachers also answer for each image's mirror image.", True)
     monitor: Literal["macro_f1", "macro_auc"] = option("Picks the epoch to keep.", "macro_f1")
     patience: int = option("Stop after this many epochs without a gain.", 5, ge=1)
     joint_weight: float = option("Weight of the SSL loss during fine-tuning (Eq. 11).", 0.0, ge=0)
@@ -48,6 +58,14 @@ class Recipe:
     seed: int = option("Seeds the split, the weights and the augmentation.", 42, ge=0)
     compact_weights: bool = option("Store the bundle in 8 and 16 bits, a third the size.", False)
     checkpoint_seconds: float = option("Save at least this often.", 120.0, ge=0)
+    loaders: int | None = option(
+        "Processes that make each worker's batches. Default: its spare cores on a GPU, else 0.",
+        None,
+        ge=0,
+    )
+
+    def importance(self, kind: Kind) -> float:
+        return {"label": 1.0, "grade": self.grade_weight, "eye": self.eye_weight}[kind]
 
     @property
     def shares(self) -> tuple[float, float, float]:
@@ -70,10 +88,22 @@ RECIPES: dict[Preset, Recipe] = {
         strong_epochs=7,
         class_weight_power=0.5,
         part_weight=1.0,
+        crisp_share=0.15,
+        grade_weight=0.7,
+        eye_weight=0.5,
+        consistency_weight=10.0,
         monitor="macro_auc",
         patience=3,
         test_share=0.1,
         compact_weights=True,
     ),
-    "tiny": Recipe(epochs=2, ssl_epochs=1, batch_size=8, learning_rate=2e-3, pretrained=False),
+    "tiny": Recipe(
+        epochs=2,
+        ssl_epochs=1,
+        batch_size=8,
+        learning_rate=2e-3,
+        pretrained=False,
+        grade_weight=1.0,
+        eye_weight=1.0,
+    ),
 }

@@ -1,76 +1,88 @@
 """The weights that fine-tuning starts from: published, pretrained here, or another bundle's."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
-from sslvnet.datasets.dataset import Dataset
 from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.model.architecture import Architecture
-from sslvnet.model.bundle import BUNDLED, read_bundle
+from sslvnet.model.bundle import BUNDLED, Bundle, read_bundle
 from sslvnet.model.network import SSLVNet
+from sslvnet.model.outputs import LABELS, OperatingPoint
 from sslvnet.model.weights import unpack
 from sslvnet.training.pretrain import BACKBONES, SUMMARY
 from sslvnet.training.recipe import Recipe
 from sslvnet.training.run_folder import RunFolder
+from sslvnet.training.sides import Sides
 
-_BACKBONE_SETTINGS: tuple[str, ...] = (
-    "cnn",
-    "vit",
-    "image_size",
-    "vit_size",
-    "vit_depth",
-    "local_contrast",
-)
+_BACKBONE_SETTINGS = ("cnn", "vit", "image_size", "vit_size", "vit_depth", "local_contrast")
+_A_ROW_AN_OUTPUT = ("head.outputs.", "head.spots.meaning")
 
 
 @dataclass(frozen=True)
 class Start:
     weights: bytes = b""
-    seen: tuple[str, ...] = ()
-    whole: bool = False
-    """The weights cover every layer, so nothing need be downloaded."""
+    sides: Sides = field(default_factory=Sides)
+    bundle: Bundle | None = None
+    """Given when the weights cover every layer, so that nothing need be downloaded."""
 
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.weights).hexdigest()[:16] if self.weights else "none"
 
-    def network(self, architecture: Architecture, recipe: Recipe) -> SSLVNet:
+    @property
+    def point(self) -> OperatingPoint | None:
+        """What the starting model knew."""
+        return self.bundle.operating_point if self.bundle and self.bundle.trained else None
+
+    def network(
+        self, architecture: Architecture, recipe: Recipe, outputs: tuple[str, ...] = LABELS
+    ) -> SSLVNet:
         torch.manual_seed(recipe.seed)
-        network = SSLVNet(architecture, pretrained=recipe.pretrained and not self.whole)
-        if self.weights:
-            network.load_state_dict(unpack(self.weights), strict=False)
+        download = recipe.pretrained and not self.bundle
+        network = SSLVNet(architecture, len(outputs), pretrained=download)
+        theirs = self.bundle.operating_point.names if self.bundle else ()
+        shared = [name for name in outputs if name in theirs]
+        state, given = network.state_dict(), unpack(self.weights) if self.weights else {}
+        for name in state.keys() & given.keys():
+            if name.startswith(_A_ROW_AN_OUTPUT):
+                state[name][[*map(outputs.index, shared)]] = given[name][
+                    [*map(theirs.index, shared)]
+                ]
+            else:
+                state[name].copy_(given[name])
         return network
 
 
-def read_start(init: str | None, architecture: Architecture, held_out: Dataset) -> Start:
-    """Refuses weights that do not fit, or that have seen a patient in `held_out`."""
+def read_model(location: str) -> tuple[Bundle, Sides]:
+    """A finished run, a bundle, or 'bundled'."""
+    run = RunFolder(BUNDLED if location == "bundled" else location)
+    if run.has("settings.json") and not run.has("model"):
+        raise UserError(f"The run at {location} has not finished.")
+    bundle = read_bundle(run.location)
+    return bundle, Sides.of_bundle(bundle, run)
+
+
+def read_start(init: str | None, architecture: Architecture) -> Start:
+    """Refuses weights that do not fit."""
     if init is None:
         return Start()
-    run = RunFolder(BUNDLED if init == "bundled" else init)
-    if run.has(SUMMARY):
+    if init != "bundled" and (run := RunFolder(init)).has(SUMMARY):
         summary = run.read_json(SUMMARY)
-        start = Start(storage.read(run.path(BACKBONES)), tuple(summary["seen"]))
-        theirs, shared = summary["architecture"], _BACKBONE_SETTINGS
-    elif run.has("settings.json") and not run.has("model"):
-        raise UserError(f"The run at {init} has not finished.")
+        sides = Sides(dict.fromkeys(summary["seen"], "train"))
+        start = Start(storage.read(run.path(BACKBONES)), sides)
+        theirs = {name: summary["architecture"][name] for name in _BACKBONE_SETTINGS}
     else:
-        bundle = read_bundle(run.location)
-        start = Start(bundle.read_weights(), tuple(bundle.seen), whole=True)
-        theirs = vars(bundle.architecture)
+        bundle, sides = read_model(init)
+        start = Start(bundle.read_weights(), sides, bundle)
         # A spot counter can be added to trained weights, or left off.
-        shared = tuple(name for name in theirs if name != "spot_counter")
-    for name in shared:
-        if theirs[name] != getattr(architecture, name):
+        theirs = {k: v for k, v in vars(bundle.architecture).items() if k != "spot_counter"}
+    for name, value in theirs.items():
+        if value != getattr(architecture, name):
             raise UserError(
-                f"{init} has {name}={theirs[name]}, but this run has "
+                f"{init} has {name}={value}, but this run has "
                 f"{getattr(architecture, name)}. Use the same preset."
             )
-    if len(held_out) and (leaked := held_out.shares_patient_with(set(start.seen)).sum()):
-        raise UserError(
-            f"{init} has seen the patients of {leaked} validation or test images, which would "
-            "flatter every score. Pretrain with --hold-out DATASET and the same seed and shares."
-        )
     return start

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.model.architecture import ARCHITECTURES
-from sslvnet.training.jobs import TrainingJob
+from sslvnet.training.jobs import Collection, TrainingJob
 from sslvnet.training.recipe import RECIPES
 from sslvnet.workflows.jobs import JOBS, Job
 
@@ -75,12 +75,20 @@ def make_job(values: dict[str, Any], source: str) -> Job:
         if isinstance(values.get(key), dict) and preset in presets:
             _check_keys(values[key], presets[preset], source, f"{key}.")
             values[key] = asdict(presets[preset]) | values[key]
+    for collection in values.get("collections") or ():
+        if isinstance(collection, dict):
+            _check_keys(collection, Collection, source, "collections.")
     try:
         job: Job = TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
-        problems = (f"'{'.'.join(map(str, e['loc']))}': {e['msg'].lower()}" for e in error.errors())
+        problems = map(_problem, error.errors())
         raise UserError(f"{source}: {'; '.join(problems)}.") from None
     return job
+
+
+def _problem(error: Any) -> str:
+    message = error["msg"].lower().removeprefix("value error, ").replace("valid tuple", "list")
+    return f"'{'.'.join(map(str, error['loc']))}': {message}" if error["loc"] else message
 
 
 def json_schema(name: str) -> dict[str, Any]:
@@ -90,7 +98,8 @@ def json_schema(name: str) -> dict[str, Any]:
         part["additionalProperties"] = False
         for setting in part["properties"].values():
             setting.pop("positional", None)
-            if part is not schema:
+            setting.pop("flag", None)
+            if part["title"].lower() in _PRESETS:
                 part.pop("required", None)
                 setting.pop("default", None)
     schema["properties"] = {"job": {"const": name}} | schema["properties"]

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sslvnet.datasets.dataset import load_dataset
-from sslvnet.datasets.odir import eye_labels
-from sslvnet.datasets.splits import group_images, split_groups
+from sslvnet.datasets.odir import eye_grade, eye_labels
+from sslvnet.datasets.splits import NEW, SPLITS, group_images, split_groups
 from sslvnet.errors import UserError
-from sslvnet.model.outputs import ODIR_CODES
+from sslvnet.model.outputs import GRADES, ODIR_CODES, RIGHT_EYE
 
 CLEAN = "image,patient_id,glaucoma,amd\na.jpg,007,1,\nb.jpg,010,0,1\n"
 NAN = np.nan
@@ -170,3 +170,52 @@ def test_a_rare_label_is_shared_out_in_proportion():
     assert [
         (split[:20] == name).sum() for name in ("train", "validation", "test")
     ] == pytest.approx([14, 3, 3], abs=1)
+
+
+@given(st.integers(3, 60), st.integers(0, 60), st.integers(0, 9))
+def test_patients_keep_their_side_and_new_ones_restore_the_shares(old, new, seed):
+    targets, shares = np.random.default_rng(seed).integers(0, 2, (old + new, 8)), (0.7, 0.15, 0.15)
+    before = split_groups(np.arange(old), targets[:old], shares, seed)
+    earlier = np.array([*map(SPLITS.index, before)] + [NEW] * new)
+    after = split_groups(np.arange(old + new), targets, shares, seed + 1, earlier)
+    assert list(after[:old]) == list(before)
+    assert (after == "train").sum() == pytest.approx(0.7 * len(after), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (",0,OS", [0, 0, 0, 0, 0]),
+        ("0,,", [0, 0, 0, 0, NAN]),
+        ("1,,Right", [1, NAN, NAN, NAN, 1]),
+        (",2.0,r", [1, 1, 0, 0, 1]),
+        ("yes,3+,OU", [1, 1, 1, NAN, NAN]),
+        (",Proliferative,N/A", [1, 1, 1, 1, NAN]),
+        ("0,2,", "row 2: .*contradict"),
+        ("1,0,", "row 2: .*contradict"),
+        (",5,", "row 2: dr_grade is '5'"),
+        (",1,up", "row 2: eye is 'up'"),
+    ],
+)
+def test_grade_and_eye_columns(table, cells, expected):
+    table.write_text(f"image,patient_id,diabetic_retinopathy,DR Grade,Eye\na.jpg,1,{cells}\n")
+    if isinstance(expected, str):
+        with pytest.raises(UserError, match=expected):
+            load_dataset(table)
+    else:
+        found = load_dataset(table).answers(("diabetic_retinopathy", *GRADES, RIGHT_EYE))
+        np.testing.assert_array_equal(found, [expected])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "grade"),
+    [
+        ("mild nonproliferative retinopathy", (1, 1)),
+        ("laser spot，moderate non proliferative retinopathy", (2, 2)),
+        ("severe nonproliferative retinopathy", (3, 3)),
+        ("severe proliferative diabetic retinopathy", (4, 4)),
+        ("diabetic retinopathy", (0, 4)),
+    ],
+)
+def test_odir_grades(keywords, grade):
+    assert eye_grade(keywords) == grade

@@ -10,13 +10,14 @@ from tests.helpers import SSLVNET, running, summary, wait_for, write_dataset
 
 
 def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
-    """One step on one uneven global batch, with the labels', spots' and four SSL losses."""
+    """One step on one uneven global batch, with batch normalisation and every kind of loss."""
     dataset, states = write_dataset(tmp_path / "data", 8), []
     recipe = [
         f"--recipe={setting}"
         for setting in (
             "batch_size=11",
             "joint_weight=1",
+            "consistency_weight=1",
             "ssl_backbones=both",
             "mixed_precision=false",
         )
@@ -30,6 +31,7 @@ def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
             "--preset=tiny",
             "--epochs=1",
             "--architecture=spot_counter=true",
+            "--architecture=cnn=test_efficientnet",
             "--workers",
             workers,
             *recipe,
@@ -41,13 +43,25 @@ def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
         {tag: value for tag, value, *_ in state["progress"]["scalars"] if "loss/" in tag}
         for state in states
     )
-    assert len(one) == 6 and two == pytest.approx(one, rel=1e-5)
+    assert len(one) == 7 and two == pytest.approx(one, rel=1e-5)
     # After one step, Adam's first moment is a tenth of the gradient.
     one, two = (
         torch.cat([s["exp_avg"].flatten() for s in state["optimiser"]["state"].values()])
         for state in states
     )
     assert one.norm() > 0.01 and (one - two).norm() < 1e-3 * one.norm()
+    one, two = (
+        state["objective"]["network.backbones.cnn.body.bn1.running_var"] for state in states
+    )
+    torch.testing.assert_close(one, two, rtol=1e-4, atol=0)
+
+    (reported,) = (tmp_path / "2/ray").rglob("checkpoint.json")
+    assert json.loads(reported.read_text()) == {
+        "checkpoint": str(tmp_path / "2/checkpoint.pt"),
+        "step": 1,
+    }
+    (snapshot,) = (tmp_path / "2/ray").rglob("checkpoint_manager_snapshot.json")
+    assert "epoch/macro_auc" in snapshot.read_text()
 
 
 def test_a_killed_run_resumes_and_finishes(tmp_path):

@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from sslvnet.evaluation import calibration, metrics
+from sslvnet.evaluation import calibration, clearing, metrics
 from sslvnet.evaluation.bootstrap import with_intervals
 from sslvnet.evaluation.fidelity import compare
 from sslvnet.inference.triage import sigmoid
+from sslvnet.model.outputs import OperatingPoint
 
 
 def sample(seed, images=80):
@@ -85,17 +86,17 @@ def test_platt_scaling_recovers_the_truth_and_lowers_the_error():
 def test_the_clearing_limit_keeps_its_promise_on_new_cases():
     # Risks are uniform, so a limit is also the share of new diseased eyes that it clears.
     limits = np.array(
-        [calibration.clearing_limit(r, 0.9) for r in np.random.default_rng(0).random((1000, 300))]
+        [clearing.clearing_limit(r, 0.9) for r in np.random.default_rng(0).random((1000, 300))]
     )
     assert (limits > 0.1).mean() < 0.06 and limits.mean() > 0.06
-    needed = calibration.cases_needed(0.9)
-    assert calibration.clearing_limit(np.full(needed - 1, 0.5), 0.9) == 0
-    assert calibration.clearing_limit(np.full(needed, 0.5), 0.9) == 0.5
+    needed = clearing.cases_needed(0.9)
+    assert clearing.clearing_limit(np.full(needed - 1, 0.5), 0.9) == 0
+    assert clearing.clearing_limit(np.full(needed, 0.5), 0.9) == 0.5
 
 
 def test_fidelity_fails_for_noisy_logits():
     targets, scores, rng = sample(4, 500)
-    logits, point = 8 * scores - 4.1, calibration.uncalibrated(np.ones(8, bool))
+    logits, point = 8 * scores - 4.1, OperatingPoint.uncalibrated()
     assert compare(point, logits, logits + 1e-3, targets)["holds"]
     assert not compare(point, logits, logits + rng.normal(0, 0.1, logits.shape), targets)["holds"]
 
@@ -104,6 +105,6 @@ def test_fidelity_is_not_passed_by_luck_at_the_thresholds():
     targets, _, rng = sample(5, 500)
     logits = rng.choice((-1, 1), targets.shape) * rng.uniform(0.1, 1.1, targets.shape)
     noisy = logits + rng.uniform(-0.03, 0.03, logits.shape)
-    found = compare(calibration.uncalibrated(np.ones(8, bool)), logits, noisy, targets)
+    found = compare(OperatingPoint.uncalibrated(), logits, noisy, targets)
     assert found["same_calls"] == 1 and found["mean_change"] < 0.005
     assert found["expected_same_calls"] < 0.996 and not found["holds"]

@@ -34,20 +34,8 @@ from tests.helpers import write_dataset
 RECIPE = RECIPES["tiny"]
 
 
-@pytest.fixture(scope="module")
-def dataset(tmp_path_factory):
-    return write_dataset(tmp_path_factory.mktemp("dataset"), 24)
-
-
 def job(dataset, out, **settings):
     return FinetuneJob(dataset=dataset, out=str(out), preset="tiny", **settings)
-
-
-@pytest.fixture(scope="module")
-def trained(dataset, tmp_path_factory):
-    out = tmp_path_factory.mktemp("run")
-    finetune(plan_finetuning(job(dataset, out, epochs=8)))
-    return out
 
 
 def test_nt_xent_matches_its_definition():
@@ -84,10 +72,9 @@ def test_at_full_part_weight_each_backbone_learns_alone(part_weight, alone):
     assert torch.equal(vit_gradient(1), vit_gradient(2)) == alone
 
 
-def test_a_bundle_without_a_spot_counter_can_start_a_run_with_one(dataset, trained, tmp_path):
+def test_a_bundle_without_a_spot_counter_can_start_a_run_with_one(trained):
     counting = replace(ARCHITECTURES["tiny"], spot_counter=True)
-    plan = plan_finetuning(job(dataset, tmp_path, architecture=counting))
-    start = read_start(str(trained), counting, plan.dataset.take(plan.split == "test"))
+    start = read_start(str(trained), counting)
     ours, theirs = start.network(counting, RECIPE).state_dict(), unpack(start.weights)
     assert all(torch.equal(ours[name], theirs[name]) for name in ours if ".spots." not in name)
 
@@ -138,7 +125,7 @@ def test_a_resumed_run_ends_with_the_same_weights(dataset, tmp_path, monkeypatch
         patch.setattr(Trainer, "_update", fail_at_step_12)
         finetune(plan_finetuning(job(dataset, tmp_path / "cut", **settings)))
     assert torch.load(tmp_path / "cut/checkpoint.pt")["progress"]["step"] == 10
-    monkeypatch.setattr("sslvnet.datasets.cache.load_retina", None)
+    monkeypatch.setattr("sslvnet.datasets.cache.read_retina", None)
     finetune(plan_finetuning(job(dataset, tmp_path / "cut", **settings)))
     assert read_bundle(tmp_path / "cut").model_id == read_bundle(tmp_path / "whole").model_id
 

@@ -1,6 +1,7 @@
 """The commands that are jobs. A job's flags are generated from the fields of its settings."""
 
 import argparse
+import re
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
@@ -53,7 +54,10 @@ def _add_settings(command: argparse.ArgumentParser, kind: Any) -> None:
         if field.metadata.get("positional"):
             command.add_argument(field.name, metavar=field.name.upper(), help=description)
             continue
-        if field.name in NESTED:
+        if "flag" in field.metadata:
+            flag, description = field.metadata["flag"], f"{description} May be repeated."
+            more |= {"action": "append", "dest": field.name, "metavar": flag[2:].upper()}
+        elif field.name in NESTED:
             more |= {"action": "append", "metavar": "KEY=VALUE"}
         elif field.type is bool:
             more["action"] = argparse.BooleanOptionalAction if field.default else "store_true"
@@ -80,7 +84,14 @@ def job_of(arguments: Namespace) -> Job:
     for key in values.keys() & NESTED:
         pairs = (setting.partition("=") for setting in values[key])
         values[key] = {name: None if text == "null" else text for name, _, text in pairs}
+    if "collections" in values:
+        values["collections"] = [_collection(text) for text in values["collections"]]
     return make_job(values | {"job": arguments.command}, arguments.command)
+
+
+def _collection(text: str) -> dict[str, str]:
+    weighted = re.fullmatch(r"(?P<dataset>.+)=(?P<weight>[-+.,\d]+)", text)
+    return weighted.groupdict() if weighted else {"dataset": text}
 
 
 def _init_model(arguments: Namespace) -> int:
@@ -118,6 +129,6 @@ def _run(job: Job, address: str | None) -> dict[str, Any]:
             from sslvnet.workflows.calibrate import calibrate
 
             return calibrate(job)
-    from sslvnet.cluster.train import train
+    from sslvnet.workflows.train import train
 
     return train(job, address)

@@ -7,7 +7,7 @@ healthy eyes, they teach the spot counter to see them.
 import cv2
 import numpy as np
 
-from sslvnet.model.outputs import NORMAL, RETINOPATHY
+from sslvnet.model.outputs import GRADES, LABELS, NORMAL, RETINOPATHY
 
 _CELL = 32
 """The side of a cell of the CNN's last map, in pixels."""
@@ -17,18 +17,20 @@ _ROWS, _COLUMNS = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]
 
 
 def painted_sample(
-    pixels: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    sample: dict[str, np.ndarray], outputs: tuple[str, ...], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Paints some normal eyes. `spots` marks the cells that hold one, and is NaN if unknown."""
-    normal = targets[NORMAL] == 1
-    spots = np.full((len(pixels) // _CELL,) * 2, 0 if normal else np.nan, np.float32)
+    normal = sample["targets"][NORMAL] == 1
+    spots = np.full((len(sample["pixels"]) // _CELL,) * 2, 0 if normal else np.nan, np.float32)
+    changes = {"spots": spots}
     if normal and rng.random() < _PAINTED_SHARE:
-        pixels, places = _with_haemorrhages(pixels, rng)
+        changes["pixels"], places = _with_haemorrhages(sample["pixels"], rng)
         spots[tuple(places.T // _CELL)] = 1
-        targets = targets.copy()
-        # How much a spot counts towards these two is for real eyes to say.
-        targets[[NORMAL, RETINOPATHY]] = np.nan
-    return {"pixels": pixels, "targets": targets, "spots": spots}
+        # How much a spot counts towards these is for real eyes to say.
+        unknown = np.isin(outputs, (LABELS[NORMAL], LABELS[RETINOPATHY], *GRADES))
+        for name in sample.keys() & {"targets", "taught"}:
+            changes[name] = np.where(unknown, np.nan, sample[name])
+    return sample | changes
 
 
 def _with_haemorrhages(
