@@ -1,6 +1,7 @@
 """Whether a picture is a readable colour fundus photograph. See `model/gate_rules.py`."""
 
-from sslvnet.imaging.quality import CLEAR, GREY, UNREADABLE, Measures, judge
+from sslvnet.imaging.quality import Measures, judge
+from sslvnet.imaging.rules import CLEAR, GREY, MISLEADING, UNREADABLE
 from sslvnet.model.gate_rules import BLACK, BURNT, DOUBTFUL, EXPLAINED_BY_CATARACT
 
 NOT_FUNDUS = "not_fundus"
@@ -15,6 +16,8 @@ def gate(
     says, from a caller that has judged a whole batch at once.
     """
     score, fault = judged or judge(measures)
+    if fault in MISLEADING:
+        return 0.0, fault
     grey = measures.colour < GREY and measures.brightness > BLACK and measures.glare < BURNT
     if strangeness > 1 or grey:
         # A black or burnt-out frame is strange too, but calls for another photograph.
