@@ -92,7 +92,9 @@ def null_scorer(options: argparse.Namespace) -> None:
     paths = distinct_archive(options.work / "long", count, options.source)
     os.environ["RAY_OVERRIDE_RESOURCES"] = '{"GPU": 1}'
     for name, scorer in _stand_ins(paths).items():
-        rates = [_on_every_core(work, paths[: count // 3]) for work in (_decode_stage, _decode_alone)]
+        rates = [
+            _on_every_core(work, paths[: count // 3]) for work in (_decode_stage, _decode_alone)
+        ]
         short, long = (_night(paths[0].parent, files, scorer) for files in (count // 3, count))
         rate = (count - count // 3) / (long - short)
         show(
@@ -142,7 +144,9 @@ def actor(options: argparse.Namespace) -> None:
             ray.put(stages.score(arrived, scorer))
 
         calls = {"python": partial(stages.score, block, scorer), "with_copies": with_copies}
-        rates = {n: GPU_BATCH / np.median([seconds(c) for _ in range(30)]) for n, c in calls.items()}
+        rates = {
+            n: GPU_BATCH / np.median([seconds(c) for _ in range(30)]) for n, c in calls.items()
+        }
     show("the scoring actor, images a second", **rates)
 
 
@@ -188,7 +192,9 @@ def memory(options: argparse.Namespace) -> None:
     ):
         os.mkdir(archive := f"{scratch}/archive")
         night = screen(
-            ScreenJob(archive=archive, out=f"{scratch}/out", deadline=options.deadline, report=False)
+            ScreenJob(
+                archive=archive, out=f"{scratch}/out", deadline=options.deadline, report=False
+            )
         )
     show(
         f"a backfill of {night['listed']} files",

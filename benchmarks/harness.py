@@ -18,6 +18,7 @@ import skimage.data
 
 from sslvnet.io.columns import to_table
 from sslvnet.screening.order import Work
+from sslvnet.system.threads import core_count
 
 SSLVNET = [sys.executable, "-m", "sslvnet"]
 
@@ -47,6 +48,17 @@ def distinct_archive(folder: Path, count: int, source: Path | None) -> list[Path
 
 def as_work(paths: Sequence[Path]) -> pa.Table:
     return to_table(Work, [Work(str(path), "", path.stat().st_size, 0) for path in paths])
+
+
+def examples_of(paths: Sequence[Path], size: int, scratch: str) -> Any:
+    """Training examples, with made-up labels."""
+    from sslvnet.datasets.cache import PixelCache
+    from sslvnet.training.examples import Examples
+
+    pixels = PixelCache(f"{scratch}/pixels", len(paths))
+    pixels.decode(list(map(str, paths)), size, 0, 1, core_count())
+    targets = np.eye(8, dtype=np.float32)[np.arange(len(paths)) % 3]
+    return Examples(pixels, targets, np.full(len(paths), "train"))
 
 
 def run_command(command: Sequence[Any], poll: float = 1.0, **options: Any) -> dict[str, Any]:

@@ -19,7 +19,15 @@ import numpy as np
 import pydicom
 import simplejpeg
 
-from benchmarks.harness import SSLVNET, distinct_archive, photographs, run_command, seconds, show
+from benchmarks.harness import (
+    SSLVNET,
+    distinct_archive,
+    examples_of,
+    photographs,
+    run_command,
+    seconds,
+    show,
+)
 from sslvnet import load_model
 from sslvnet.evaluation.bootstrap import with_intervals
 from sslvnet.imaging.quality import measure
@@ -29,7 +37,7 @@ from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.network import SSLVNet
 from sslvnet.model.outputs import LABELS
 from sslvnet.results.lock import s3_client
-from sslvnet.training.classifier import Classifier, Examples
+from sslvnet.training.classifier import Classifier
 from sslvnet.training.recipe import RECIPES
 from sslvnet.training.run_folder import RunFolder
 from sslvnet.training.untrained import init_model
@@ -57,7 +65,7 @@ def start_up(work: Path, source: Path | None, scratch: str) -> None:
 
 
 def formats(work: Path, source: Path | None, scratch: str) -> None:
-    """From bytes to the model's input and the quality measures, beside the codec, and it plus one resize."""
+    """From bytes to the model's input, the measures and the picture, beside the codec, and it plus one resize."""
     cv2.setNumThreads(1)
     original = photographs(source)[0]
     for megapixels in (2, 20):
@@ -76,7 +84,7 @@ def formats(work: Path, source: Path | None, scratch: str) -> None:
                 suffix, lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
             )
             calls = {
-                "ms": lambda data: measure(load_retina(data, "", 448)),
+                "ms": lambda data: measure(load_retina(data, "", 448, picture=True)),
                 "codec_ms": codec,
                 "codec_and_resize_ms": lambda data, codec=codec: cv2.resize(
                     codec(data), (448, 448), interpolation=cv2.INTER_AREA
@@ -127,12 +135,10 @@ def evaluation(work: Path, source: Path | None, scratch: str) -> None:
 def epoch(work: Path, source: Path | None, scratch: str) -> None:
     """An epoch of `small` with its checkpoint, beside forward and backward passes on one batch."""
     paths = distinct_archive(work / "archive", 224, source)
-    pixels = np.array([load_retina(path.read_bytes(), "", 448).pixels for path in paths])
-    targets = np.eye(8, dtype=np.float32)[np.arange(len(paths)) % 3]
     trainer = Classifier(
-        SSLVNet(ARCHITECTURES["small"]),
+        SSLVNet(ARCHITECTURES["small"], len(LABELS)),
         replace(RECIPES["small"], epochs=1),
-        Examples(pixels, targets, np.full(len(paths), "train")),
+        examples_of(paths, 448, scratch),
     ).trainer
     batch = next(trainer.batches())
     trainer.backward(batch)

@@ -18,6 +18,7 @@ from PIL import Image
 
 from sslvnet.cluster.session import connected
 from sslvnet.screening.pace import Pace
+from sslvnet.system.hardware import default_device
 from sslvnet.system.threads import core_count
 
 BATCH = 16
@@ -68,6 +69,20 @@ def _loader(paths: list[str]) -> torch.utils.data.DataLoader:
 def dataloader(paths: list[str]) -> Iterator[int]:
     model = Usual()
     return (len(model.labels(batch.numpy())) for batch in _loader(paths))
+
+
+@torch.inference_mode()
+def loader_fp16(paths: list[str]) -> Iterator[int]:
+    """For a GPU: every other core decodes. On a CPU it stays in fp32."""
+    device, workers = default_device(), max(core_count() - 1, 1)
+    on_gpu, model = device.type == "cuda", Usual().to(device, memory_format=torch.channels_last)
+    for batch in torch.utils.data.DataLoader(
+        _Files(paths), 64, num_workers=workers, pin_memory=on_gpu
+    ):
+        images = (batch.to(device, non_blocking=True).permute(0, 3, 1, 2) / 255 - 0.45) / 0.225
+        with torch.autocast(device.type, torch.float16, enabled=on_gpu):
+            labels = (model(images) > 0).cpu()
+        yield len(labels)
 
 
 def ray_data(paths: list[str]) -> Iterator[int]:
@@ -144,7 +159,7 @@ def tuned(paths: list[str]) -> Iterator[int]:
         yield len(cam(maps.requires_grad_(), [ClassifierOutputTarget(1)] * len(maps)))
 
 
-RECIPES = {recipe.__name__: recipe for recipe in (dataloader, ray_data, daft, tuned)}
+RECIPES = {recipe.__name__: recipe for recipe in (dataloader, loader_fp16, ray_data, daft, tuned)}
 
 if __name__ == "__main__":
     pace = Pace()

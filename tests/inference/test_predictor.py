@@ -1,6 +1,8 @@
+import hashlib
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -19,7 +21,9 @@ from sslvnet.inference.runtimes.precision import (
     native_cpu_modes,
 )
 from sslvnet.model.bundle import read_bundle
+from sslvnet.model.network import SSLVNet
 from sslvnet.model.outputs import LABELS
+from sslvnet.model.weights import pack
 from tests.forms import every_form
 from tests.helpers import encode, retina, variant, write_archive
 
@@ -73,6 +77,29 @@ def test_the_gpu_path_stays_near_the_reference(tiny):
     retinas, bundle = [crop_retina(variant(n), 224) for n in range(3)], read_bundle(tiny)
     fast, exact = Predictor(bundle, mode=GPU_MODE), Predictor(bundle, device="cpu", mode=REFERENCE)
     np.testing.assert_allclose(table(score(fast, retinas)), table(score(exact, retinas)), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"spot_counter": True, "image_size": 256},
+        {"cnn": None, "lesion_attention": False},
+        {"vit": None, "lesion_graph": False, "transformer": False},
+    ],
+)
+def test_every_answer_survives_conversion_whatever_the_networks_shape(tiny, changes):
+    torch.manual_seed(0)
+    bundle = read_bundle(tiny)
+    shape = replace(bundle.architecture, **changes)
+    weights = pack(SSLVNet(shape, len(LABELS)).state_dict())
+    bundle = replace(bundle, architecture=shape, weights_sha256=hashlib.sha256(weights).hexdigest())
+    pixels = np.array([crop_retina(variant(9 * n), shape.image_size).pixels for n in range(2)])
+    converted, eager = (
+        Predictor(bundle, weights, device="cpu", mode=mode).runtime(pixels)
+        for mode in (CPU_EXACT, REFERENCE)
+    )
+    for ours, theirs in zip(converted, eager, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())
 
 
 @pytest.mark.parametrize(
