@@ -6,7 +6,8 @@ FROM python:3.11-slim-bookworm AS base
 RUN apt-get update \
     && apt-get install -y --no-install-recommends openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --create-home --uid 1000 sslvnet
+    && useradd --create-home --uid 1000 sslvnet \
+    && install -d -o sslvnet /home/sslvnet/.ray
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 COPY constraints.txt /src/
 
@@ -15,15 +16,19 @@ RUN pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch
 COPY . /src
 RUN pip install /src
 USER 1000
+# `ray up` mounts the token under the image's HOME, or else under /root.
+ENV HOME=/home/sslvnet
 WORKDIR /home/sslvnet
 CMD ["sslvnet", "--help"]
 
-# torch's default wheels bring their own CUDA libraries. The host supplies the driver.
+# torch's default wheels bring CUDA 13's libraries. The host supplies the driver, 580 or later.
 FROM base AS cuda
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Without NVIDIA_VISIBLE_DEVICES, NVIDIA's runtime gives the container no GPU.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility NVIDIA_REQUIRE_CUDA="cuda>=13.0"
 RUN pip install torch torchvision
 COPY . /src
 RUN pip install /src
 USER 1000
+ENV HOME=/home/sslvnet
 WORKDIR /home/sslvnet
 CMD ["sslvnet", "--help"]

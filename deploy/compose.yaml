@@ -18,11 +18,16 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
       RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it in .env}
       SSLVNET_DB: postgresql://sslvnet@postgres/sslvnet
+      # Report links name the store as a browser reaches it.
+      SSLVNET_LINK_ENDPOINT: http://127.0.0.1:8333
     configs:
       - {source: no_cloud_lookup, target: /home/sslvnet/ray_bootstrap_config.yaml}
     shm_size: 4gb
     ports: ["127.0.0.1:8265:8265"]
-    depends_on: [postgres, s3]
+    ulimits: {nofile: 65536}
+    depends_on:
+      postgres: {condition: service_healthy}
+      s3: {condition: service_started}
     restart: unless-stopped
 
   postgres:
@@ -30,6 +35,10 @@ services:
     environment:
       POSTGRES_USER: sslvnet
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=sslvnet]
+      interval: 5s
+      retries: 24
     volumes: ["postgres:/var/lib/postgresql/data"]
     ports: ["127.0.0.1:5432:5432"]
     restart: unless-stopped

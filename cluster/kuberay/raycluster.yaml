@@ -8,11 +8,17 @@ spec:
   authOptions:
     mode: token
   enableInTreeAutoscaling: true
+  autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}
   headGroupSpec:
     # The head runs the driver and the one writer, so it takes no tasks and is not a spot node.
     rayStartParams: {num-cpus: "0"}
     template:
+      metadata:
+        annotations:
+          karpenter.sh/do-not-disrupt: "true"
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
       spec:
+        nodeSelector: {karpenter.sh/capacity-type: on-demand}
         securityContext: &user {runAsNonRoot: true, runAsUser: 1000}
         containers:
           - name: ray
@@ -36,7 +42,7 @@ spec:
               envFrom: *secrets
               resources:
                 limits: {cpu: "14", memory: 32Gi}
-    # Remove this group to screen on CPUs alone.
+    # These nodes need NVIDIA driver 580 or later.
     - groupName: gpu
       replicas: 0
       minReplicas: 0

@@ -4,18 +4,26 @@ kind: RayJob
 metadata:
   name: sslvnet-backfill
 spec:
-  entrypoint: sslvnet screen s3://retina-archive/photographs --out s3://retina-results/screening
+  entrypoint: sslvnet screen s3://retina-archive/photographs --out s3://retina-results/screening --device gpu
   shutdownAfterJobFinishes: true
+  # Time for Prometheus to read the last figures.
+  ttlSecondsAfterFinished: 300
   rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions:
       mode: token
     enableInTreeAutoscaling: true
+    autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}
     headGroupSpec:
       # The head runs the driver and the one writer, so it takes no tasks and is not a spot node.
       rayStartParams: {num-cpus: "0"}
       template:
+        metadata:
+          annotations:
+            karpenter.sh/do-not-disrupt: "true"
+            cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         spec:
+          nodeSelector: {karpenter.sh/capacity-type: on-demand}
           securityContext: &user {runAsNonRoot: true, runAsUser: 1000}
           containers:
             - name: ray
@@ -39,7 +47,7 @@ spec:
                 envFrom: *secrets
                 resources:
                   limits: {cpu: "14", memory: 32Gi}
-      # Remove this group to screen on CPUs alone.
+      # These nodes need NVIDIA driver 580 or later.
       - groupName: gpu
         replicas: 0
         minReplicas: 0

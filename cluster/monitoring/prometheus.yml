@@ -10,4 +10,5 @@ scrape_configs:
     authorization:
       credentials_file: /run/secrets/ray_token
     static_configs:
+      # On KubeRay, sslvnet-head-svc.NAMESPACE:8080.
       - targets: ["ray:8080"]
