@@ -86,7 +86,10 @@ def _decode(data: bytes, kind: str, min_side: int) -> Decoded:
         raise skipped("multi_frame")
     if isinstance(header, TiffImagePlugin.TiffImageFile):
         _check_strips(header, len(data))
-    working = _working_bytes(header, data)
+    # OpenCV turns a TIFF by itself.
+    working, turn = _working_bytes(header, data), None if kind == "tiff" else _turn(header)
+    # Pillow holds two empty canvases for a WebP.
+    del header
     halve = kind == "png" and working > _LARGE_PNG_BYTES and png.has_plain_rows(data)
     reserve(len(data), working / 4 if halve else working)
     flat = np.frombuffer(data, np.uint8)
@@ -95,8 +98,7 @@ def _decode(data: bytes, kind: str, min_side: int) -> Decoded:
         raise failed("corrupt", f"the {kind} data is damaged or cut short")
     pixels = to_rgb8(pixels)
     pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-    # OpenCV has already turned a TIFF.
-    return Decoded(pixels if kind == "tiff" else _upright(pixels, _turn(header)), 1 + halve)
+    return Decoded(_upright(pixels, turn), 1 + halve)
 
 
 def _working_bytes(header: ImageFile.ImageFile, data: bytes) -> float:

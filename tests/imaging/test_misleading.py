@@ -7,7 +7,6 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sslvnet import load_model
 from sslvnet.imaging.quality import CLEAR, judge, measure
 from sslvnet.imaging.retina import crop_retina, load_retina
 from sslvnet.imaging.rules import LEAST_FIELD, MISLEADING
@@ -56,10 +55,10 @@ CASES = {
 }
 
 
-def test_the_bundled_model_calls_each_ungradable_with_its_reason(tmp_path):
+def test_the_bundled_model_calls_each_ungradable_with_its_reason(tmp_path, bundled):
     for name, (_, data) in CASES.items():
         (tmp_path / name).write_bytes(data)
-    found = load_model().predict([tmp_path / name for name in CASES])
+    found = bundled.predict([tmp_path / name for name in CASES])
     assert [(p.decision, p.reason, p.labels) for p in found] == [
         ("ungradable", reason, []) for reason, _ in CASES.values()
     ]
