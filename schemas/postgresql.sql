@@ -157,7 +157,8 @@ CREATE TABLE verdicts (
 	decision TEXT COLLATE "C",
 	camera TEXT COLLATE "C",
 	model_id TEXT COLLATE "C",
-	weight DOUBLE PRECISION,
+	graded_on DATE,
+	source TEXT COLLATE "C",
 	PRIMARY KEY (verdict_id)
 );
 

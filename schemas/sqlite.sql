@@ -157,7 +157,8 @@ CREATE TABLE verdicts (
 	decision TEXT,
 	camera TEXT,
 	model_id TEXT,
-	weight DOUBLE,
+	graded_on DATE,
+	source TEXT,
 	PRIMARY KEY (verdict_id)
 );
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from dataclasses import replace
 
 # Set before any library can read it: no test may reach outside loopback or the user's files.
 for name in [n for n in os.environ if n.startswith(("AWS_", "RAY_")) or n == "SSLVNET_DB"]:
@@ -25,6 +26,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from sslvnet.cluster.local import listening
 from sslvnet.io import storage
+from sslvnet.model.bundle import read_bundle
 from sslvnet.results.lock import s3_client
 from sslvnet.results.sql.engine import parse_url
 from sslvnet.screening.job import ScreenJob
@@ -117,3 +119,25 @@ def screen(monkeypatch, tiny):
         return night
 
     return run
+
+
+@pytest.fixture
+def night(screen, monkeypatch):
+    """As `screen`, for the files of `tests.nights`."""
+    from tests.nights import stand_in
+
+    monkeypatch.setattr("sslvnet.cluster.pipeline.screen_files", stand_in)
+    return screen
+
+
+@pytest.fixture(scope="session")
+def real_models(tiny, tmp_path_factory):
+    """Two bundles that count as trained."""
+    bundle = replace(read_bundle(tiny), trained=True)
+    points = (replace(bundle.operating_point, clear_below=limit) for limit in (0.1, 0.2))
+    return [
+        replace(bundle, operating_point=p).save(
+            str(tmp_path_factory.mktemp("m")), bundle.read_weights()
+        )
+        for p in points
+    ]

@@ -15,7 +15,8 @@ from sslvnet.results.sql.tables import JSON_COLUMNS
 _TABLE_ROWS = 50
 _BRIEF = {
     "runs": "run_id outcome listed unchanged screened skipped failed deferred pending refer seconds problems",
-    "worklist": "decision risk site patient_id visit_date findings reason right_eye left_eye worst_image",
+    "retakes": "site patient_id visit_date eye field reason uri",
+    "worklist": "decision urgency risk site patient_id visit_date findings dr_grade reason right_eye left_eye worst_image",
     "results": "status decision reason risk uncertainty labels uri",
 }
 
@@ -29,6 +30,7 @@ def show_rows(database: Database, arguments: Namespace, filters: Filters) -> Non
     else:
         limit = limit or (None if arguments.json else _TABLE_ROWS)
         view = "results" if arguments.action == "query" else arguments.action
+        view = "retakes" if getattr(arguments, "retakes", False) else view
         query = select(view, replace(filters, limit=limit and limit + 1))
         if not arguments.json:
             query = query.with_only_columns(

@@ -174,6 +174,16 @@ def replacing(location: str, drafts: str = "") -> Iterator[str]:
         raise
 
 
+def wipe(location: str) -> None:
+    """Remove a file or, where the role may only write, leave it empty."""
+    try:
+        filesystem(location).rm_file(location)
+    except PermissionError:
+        write(location, b"")
+    except FileNotFoundError:
+        pass
+
+
 def remove_folder(folder: str) -> None:
     if is_local(folder):
         shutil.rmtree(folder, ignore_errors=True)

@@ -27,22 +27,26 @@ class Hold:
 
 
 @contextmanager
-def exclusive(record: Record, writing: bool = True) -> Iterator[Hold]:
-    """Without `writing`, a folder that this user cannot write needs no lock."""
+def exclusive(record: Record, of: str = "", writing: bool = True) -> Iterator[Hold]:
+    """The lock on the results, or the one `of` the verdicts.
+
+    Without `writing`, a folder that this user cannot write needs none.
+    """
+    folder = storage.join(record.state, of) if of else record.state
     if not writing and storage.is_local(record.out) and not os.access(record.out, os.W_OK):
         yield Hold()
     elif storage.is_local(record.out):
-        os.makedirs(record.state, exist_ok=True)
-        with open(storage.join(record.state, "lock"), "w") as file:
+        os.makedirs(folder, exist_ok=True)
+        with open(storage.join(folder, "lock"), "w") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise Busy(f"Another run is writing to {record.out}.") from None
-            for draft in Path(record.state).glob(".*.draft"):
+            for draft in Path(folder).glob(".*.draft"):
                 draft.unlink()
             yield Hold()
     elif record.out.startswith("s3://"):
-        lease = Lease(record)
+        lease = Lease(record, folder)
         try:
             lease.acquire()
             yield lease
@@ -62,9 +66,9 @@ def s3_client() -> Any:
 class Lease(Hold):
     """An object that its holder keeps rewriting, each time on condition that nobody else has."""
 
-    def __init__(self, record: Record) -> None:
-        self.record, self.client = record, s3_client()
-        bucket, _, key = storage.join(record.state, "lease").removeprefix("s3://").partition("/")
+    def __init__(self, record: Record, folder: str) -> None:
+        self.record, self.folder, self.client = record, folder, s3_client()
+        bucket, _, key = storage.join(folder, "lease").removeprefix("s3://").partition("/")
         self.place = {"Bucket": bucket, "Key": key}
         self.holder = uuid.uuid4().hex.encode()
         self.etag: str | None = None
@@ -79,7 +83,7 @@ class Lease(Hold):
         if self._put(IfNoneMatch="*"):
             raise UserError("This S3 store ignores conditional writes, so runs cannot be locked.")
         threading.Thread(target=self._keep_alive, daemon=True).start()
-        while abandoned:
+        while abandoned and self.folder == self.record.state:
             # The old holder may be paused just before publishing. Take the number it would use.
             with suppress(FileExistsError):
                 self.record.results.append(SCHEMA.empty_table())

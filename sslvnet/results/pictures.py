@@ -9,7 +9,7 @@ from sslvnet.io import storage
 from sslvnet.results.sql.database import Database
 from sslvnet.results.sql.queries import read_view
 from sslvnet.results.sql.tables import results
-from sslvnet.screening.row import by_label
+from sslvnet.screening.row import pictures_of
 from sslvnet.system.threads import map_ahead
 
 
@@ -18,8 +18,7 @@ def lost_pictures(database: Database) -> list[tuple[Any, list[str]]]:
     record = database.record
 
     def check(row: Any) -> tuple[Any, list[str]]:
-        uris = filter(None, (row.retina, *by_label(row, "gradcam").values()))
-        return row, [path for path in map(record.picture, uris) if not _is_whole(path)]
+        return row, [path for path in map(record.picture, pictures_of(row)) if not _is_whole(path)]
 
     query = sa.select(results).where(results.c.superseded == 0, results.c.status == "screened")
     with read_view(database, query) as (_, pages):

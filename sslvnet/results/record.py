@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sslvnet.errors import UserError
 from sslvnet.io import storage
+from sslvnet.model.outputs import LABELS
 from sslvnet.results.parts import Parts
 from sslvnet.results.run import Run
 from sslvnet.results.upgrades import UPGRADES
@@ -16,13 +17,22 @@ class Record:
         self.out = storage.resolve(out)
         self.state = storage.join(self.out, "state")
         self.results = Parts(storage.join(self.out, "results"), self.state, UPGRADES)
-        self.verdicts = Parts(storage.join(self.out, "verdicts"), self.state)
+        self.verdicts = Parts(
+            storage.join(self.out, "verdicts"), storage.join(self.state, "verdicts")
+        )
         self.erasures = Parts(storage.join(self.out, "erasures"), self.state)
         """One part an erasure, with the `marks` by which its files are left alone."""
         self.versions = Parts(storage.join(self.state, "versions"), self.state)
         """New versions of files whose bytes proved the same. Losing them costs only a reread."""
         self.erased_versions = Parts(storage.join(self.state, "erased"), self.state)
         """The same for erased files, as `marks`."""
+        self.erasing = storage.join(self.state, "erasing.json")
+
+    def require_no_erasure(self) -> None:
+        if storage.exists(self.erasing):
+            raise UserError(
+                f"An erasure in {self.out} is unfinished. Run the same `sslvnet erase` again."
+            )
 
     def run_ids(self) -> list[str]:
         names = storage.names_in(storage.join(self.out, "runs"))
@@ -58,6 +68,18 @@ class Record:
 
     def run_path(self, run_id: str) -> str:
         return storage.join(self.out, "runs", f"{run_id}.json")
+
+    def model_path(self, model_id: str) -> str:
+        return storage.join(self.out, "models", f"{model_id}.json")
+
+    def labels(self) -> list[str]:
+        """Of every model that has screened here."""
+        names = storage.names_in(storage.join(self.out, "models"))
+        models = (
+            json.loads(storage.read(self.model_path(n[:-5]))) for n in names if n.endswith(".json")
+        )
+        outputs = (output for model in models for output in model["operating_point"]["outputs"])
+        return list(dict.fromkeys((*LABELS, *(o["name"] for o in outputs if o["kind"] == "label"))))
 
     def picture(self, uri: str) -> str:
         """Where a row's picture is now, since OUT may have moved."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from sslvnet.results.visits.rules import Rules
-from sslvnet.screening.row import DECISIONS, STATUSES
+from sslvnet.screening.statuses import DECISIONS, STATUSES
 
 COUNTS = ("unchanged", *STATUSES, "pending", *DECISIONS, "rows_added", "moved")
 REMEMBERED = ("model", "manifest", "pattern", "fields", "urgent", "routine")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from datetime import datetime
 
 import pyarrow as pa
 
@@ -13,6 +14,8 @@ from sslvnet.screening.row import Row
 class Erased:
     def __init__(self, tables: Iterable[pa.Table] = ()) -> None:
         self.marks = frozenset(mark for table in tables for mark in table["mark"].to_pylist())
+        timed = sorted(mark.split("<") for mark in self.marks if "<" in mark)
+        self._until = {patient: float(second) for patient, second in timed}
 
     def holds_file(self, uri: str, version: str) -> bool:
         return _mark(uri, version) in self.marks or _mark(uri, size_in(version)) in self.marks
@@ -21,9 +24,18 @@ class Erased:
         return bool(self.marks) and _mark(content_hash) in self.marks
 
     def holds(self, row: Row) -> bool:
-        return bool(self.marks) and (
-            self.holds_content(row.content_hash) or _owner_mark(row) in self.marks
+        if not self.marks:
+            return False
+        until = self._until.get(_mark(_patient(row)))
+        waiting = until and row.written_at and row.written_at.timestamp() <= until
+        return (
+            bool(waiting) or self.holds_content(row.content_hash) or _owner_mark(row) in self.marks
         )
+
+
+def patient_mark(patient: str, erased_at: datetime) -> str:
+    """For the files that were in the archive by then, but that no night had read."""
+    return f"{_mark(patient)}<{erased_at.timestamp():.6f}"
 
 
 def marks_of(row: Row, *, shared: bool) -> list[str]:
@@ -42,8 +54,11 @@ def as_table(marks: Iterable[str]) -> pa.Table:
 
 
 def _owner_mark(row: Row) -> str:
-    patient = row.patient_id and patient_key(row.issuer, row.site, row.patient_id)
-    return _mark(patient, row.content_hash)
+    return _mark(_patient(row), row.content_hash)
+
+
+def _patient(row: Row) -> str | None:
+    return row.patient_id and patient_key(row.issuer, row.site, row.patient_id)
 
 
 def _mark(*parts: object) -> str:

@@ -22,7 +22,7 @@ from sslvnet.screening.identity import (
     naming,
 )
 from sslvnet.screening.ledger import contents, has_status, look_up, size_in, small_hashes
-from sslvnet.screening.row import FILE_COLUMNS, KNOWN, SCHEMA, Row
+from sslvnet.screening.row import FILE_COLUMNS, KNOWN, SCHEMA, Row, pictures_of
 
 _SCORES = [name for name in SCHEMA.names if name not in FILE_COLUMNS]
 
@@ -33,6 +33,8 @@ class Filed:
     versions: list[Row] = field(default_factory=list)
     """Files that say nothing new but their change stamp."""
     erased_marks: list[str] = field(default_factory=list)
+    erased_pictures: list[str] = field(default_factory=list)
+    """Drawn before the file proved to be an erased patient's."""
     counts: Counter[str] = field(default_factory=Counter)
     """By the names of a run's counts."""
     newly_lost: int = 0
@@ -58,7 +60,7 @@ class Clerk:
         same_bytes = (last["content"] == keys) & (keys != 0) & ~has_status(last, "moved", "gone")
         sources = np.where([row.status == KNOWN for row in rows], look_up(*self.scores, keys), -1)
         stored = ledger.fetch([*places[same_bytes], *sources[sources >= 0]])
-        former_names, retracted = self.absent.former_names(keys), self._retracted(keys)
+        former_names, rulings = self.absent.former_names(keys), self._rulings(keys)
         replaced, ended = [], []
         filed.counts["pending"] = -len(rows)
         for n, row in enumerate(rows):
@@ -71,9 +73,10 @@ class Clerk:
             self._identify(row, before or former)
             if self.erased.holds(row):
                 filed.erased_marks += marks_of(row, shared=True)
+                filed.erased_pictures += pictures_of(row) if counted == "screened" else []
                 filed.counts["unchanged"] += 1
                 continue
-            row = _follow(row, before or former, retracted.get(row.content_hash, []))
+            row = _follow(row, before or former, rulings.get(row.content_hash, []))
             filed.counts[counted] += 1
             if counted == "screened" and row.decision:
                 filed.counts[row.decision] += 1
@@ -104,13 +107,14 @@ class Clerk:
         for name in FIELDS:
             setattr(row, name, identity.get(name))
 
-    def _retracted(self, keys: np.ndarray) -> dict[str | None, list[Row]]:
-        rows, places = self.absent.ledger.rows, self.absent.ledger.retracted
-        by_content = defaultdict(list)
-        for row in self.absent.ledger.fetch(
-            places[np.isin(rows["content"][places], keys)]
-        ).values():
-            by_content[row.content_hash].append(row)
+    def _rulings(self, keys: np.ndarray) -> dict[str | None, list[Row]]:
+        """For bytes that were ever retracted: their results and retractions, oldest first."""
+        ledger, by_content = self.absent.ledger, defaultdict(list)
+        if len(doubted := np.intersect1d(ledger.retracted, keys)):
+            places = np.flatnonzero(np.isin(ledger.rows["content"], doubted))
+            for row in ledger.fetch(places).values():
+                if row.status in ("screened", "retracted"):
+                    by_content[row.content_hash].append(row)
         return by_content
 
 
@@ -128,14 +132,14 @@ def _copy_scores(source: Row, row: Row) -> None:
         setattr(row, name, getattr(source, name))
 
 
-def _follow(row: Row, earlier: Row | None, retracted: list[Row]) -> Row:
+def _follow(row: Row, earlier: Row | None, rulings: list[Row]) -> Row:
     """What stays with the bytes: when they were written, when first filed so, and a retraction."""
     same = earlier and (earlier.naming == row.naming or identity_of(earlier) == identity_of(row))
-    ruled_out = [r for r in retracted if row.status == "screened" and is_same_photograph(r, row)]
-    if earlier and same and earlier.status == "retracted":
-        ruled_out.append(earlier)
-    if ruled_out:
-        row = closing_row(row, "retracted", row.run_id or "", ruled_out[-1].detail)
+    ruling = earlier if same else None
+    if row.status == "screened":
+        ruling = next((each for each in reversed(rulings) if is_same_photograph(each, row)), ruling)
+    if ruling and ruling.status == "retracted":
+        row = closing_row(row, "retracted", row.run_id or "", ruling.detail)
     if earlier:
         row.written_at = earlier.written_at
         if same and _outcome(earlier) == _outcome(row):

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslvnet.io.columns import from_table, values
-from sslvnet.screening.row import CLOSINGS, STATUSES, Row
+from sslvnet.screening.row import Row
+from sslvnet.screening.statuses import CLOSINGS, STATUSES
 
 _STATUSES = ("new", *STATUSES, *CLOSINGS)
 _SMALL = {"naming": "naming", "model": "model_id", "reason": "reason", "site": "site"}
@@ -41,7 +42,8 @@ class Ledger:
         del parts
         self._uris, self.current = last_of_each(self.rows["uri"][:-1])
         """The place of each file's last row."""
-        self.retracted = self.current[has_status(self.rows, "retracted")[self.current]]
+        self.retracted = self.rows["content"][has_status(self.rows, "retracted")]
+        """The contents that were ever retracted."""
         for table in versions.stream(versions.numbers()):
             places = self.places(values(table["uri"]))
             same = self.rows["content"][places] == contents(values(table["content_hash"]))

@@ -8,12 +8,8 @@ from typing import Any
 
 from sslvnet.io.columns import column, schema_of
 
-STATUSES = ("screened", "skipped", "failed", "deferred")
-CLOSINGS = ("moved", "gone", "retracted")
-"""A row with one of these statuses ends the file's result, and holds none itself."""
 KNOWN = "known"
 """What a worker says of bytes that were scored before. It is never stored."""
-DECISIONS = ("refer", "review", "ungradable", "no_finding")
 
 _PROBABILITY = "Calibrated probability."
 _VARIANCE = "Variance under MC dropout."
@@ -121,3 +117,7 @@ def by_label(row: Any, kind: str) -> dict[str, Any]:
         for name, value in (cells | json.loads(row.more_labels or "{}")).items()
         if value is not None and name.startswith(f"{kind}_")
     }
+
+
+def pictures_of(row: Any) -> list[str]:
+    return [uri for uri in (row.retina, *by_label(row, "gradcam").values()) if uri]

@@ -17,7 +17,8 @@ from sslvnet.results.writer import Writer
 from sslvnet.screening.filing import closing_row
 from sslvnet.screening.identity import is_same_photograph
 from sslvnet.screening.ledger import Ledger, has_status
-from sslvnet.screening.row import CLOSINGS, FILE_COLUMNS, STATUSES, Row
+from sslvnet.screening.row import FILE_COLUMNS, Row
+from sslvnet.screening.statuses import CLOSINGS, STATUSES
 
 
 def retract(
@@ -29,6 +30,7 @@ def retract(
     record = existing_record(out)
     database = Database(record, db)
     with exclusive(record) as hold:
+        record.require_no_erasure()
         writer, ledger = Writer(record, hold), Ledger(record.results, record.versions)
         rows = _with_copies(ledger, _places(record, ledger, names))
         rows = [row for row in rows if (row.status == "retracted") == undo]

@@ -30,6 +30,7 @@ def verify(
 ) -> Findings:
     record = existing_record(out)
     with exclusive(record, writing=repair), tempfile.TemporaryDirectory() as scratch:
+        record.require_no_erasure()
         found = Findings(list(_check_record(record)))
         if found.problems:
             return found

@@ -1,58 +1,73 @@
 """`sslvnet results`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from typing import Any
 
 from sslvnet.cli.arguments import add_actions, add_command, add_json, add_out, count, day
-from sslvnet.cli.output import CLEAN
+from sslvnet.cli.output import CLEAN, as_json, print_table
+from sslvnet.errors import UserError
 from sslvnet.model.outputs import LABELS
-from sslvnet.results.run import DECISIONS
+from sslvnet.screening.statuses import DECISIONS
 
 
 def register(group: Any) -> None:
     actions = add_actions(add_command(group, "results", "Read, export or rebuild the results."))
-    runs = add_out(add_command(actions, "runs", "List the runs, newest first.", _show))
-    worklist = add_out(
-        add_command(actions, "worklist", "List the visits, most urgent first.", _show)
-    )
-    query = add_out(
-        add_command(actions, "query", "Run a read-only SELECT, or list the current results.", _show)
-    )
-    export = add_out(
-        add_command(actions, "export", "Write a table to a CSV, xlsx or Parquet file.", _export)
-    )
-    add_out(
-        add_command(
-            actions, "rebuild", "Empty the SQL tables and load them again from Parquet.", _rebuild
+    runs, worklist, query, summary, export, _ = (
+        add_out(add_command(actions, *each))
+        for each in (
+            ("runs", "List the runs, newest first.", _show),
+            ("worklist", "List the visits, most urgent first.", _show),
+            ("query", "Run a read-only SELECT, or list the current results.", _show),
+            ("summary", "Give volumes and rates of referral, retakes and clearing.", _summarise),
+            ("export", "Write a table, DICOM reports or FHIR.", _export),
+            ("rebuild", "Empty the SQL tables and load them again from Parquet.", _rebuild),
         )
     )
     query.add_argument("sql", metavar="SQL", nargs="?")
-    export.add_argument(
-        "--to", required=True, metavar="FILE", help="Ends in .csv, .xlsx or .parquet."
+    worklist.add_argument(
+        "--retakes", action="store_true", help="List the eyes to photograph again."
     )
+    summary.add_argument("--by", choices=("site", "camera", "month", "model"), default="site")
     export.add_argument(
-        "--table", choices=("results", "history", "worklist", "runs"), default="results"
+        "--to",
+        required=True,
+        metavar="FILE",
+        help="A .csv, .xlsx or .parquet; for DICOM, a folder.",
     )
-    for command in (runs, worklist, query, export):
+    export.add_argument("--format", choices=("dicom-sr", "fhir"), help="One report a visit.")
+    export.add_argument(
+        "--table", choices=("results", "history", "worklist", "retakes", "runs"), default="results"
+    )
+    for command in (runs, worklist, query, summary, export):
+        _add_filters(command, of_images=command is not runs)
+    for command in (runs, worklist, query, summary):
+        add_json(command)
+    for command in (worklist, export):
         command.add_argument(
-            "--run", help="Only this run's id, or 'last' for the last that added rows."
+            "--ungraded", action="store_true", default=None, help="Only visits without a verdict."
         )
+    worklist.add_argument("--as-of", metavar="TIME", help="The list as it stood then, in UTC.")
+
+
+def _add_filters(command: ArgumentParser, of_images: bool) -> None:
+    command.add_argument(
+        "--run", help="Only this run's id, or 'last' for the last that added rows."
+    )
+    command.add_argument(
+        "--since", type=day, help="From this day of screening (UTC), as 2026-01-31."
+    )
+    command.add_argument("--until", type=day, help="Up to and including this day.")
+    command.add_argument(
+        "--limit", type=count, help="At most this many rows. A table shows 50 by default."
+    )
+    if of_images:
         command.add_argument(
-            "--since", type=day, help="From this day of screening (UTC), as 2026-01-31."
+            "--decision", choices=DECISIONS, action="append", help="May be repeated."
         )
-        command.add_argument("--until", type=day, help="Up to and including this day.")
-        command.add_argument(
-            "--limit", type=count, help="At most this many rows. A table shows 50 by default."
-        )
-        if command is not runs:
-            command.add_argument(
-                "--decision", choices=DECISIONS, action="append", help="May be repeated."
-            )
-            command.add_argument("--label", choices=LABELS)
-            command.add_argument("--patient", help="Only this patient ID.")
-        if command is not export:
-            add_json(command)
+        command.add_argument("--label", help=f"One of the model's: {', '.join(LABELS)}.")
+        command.add_argument("--patient", help="Only this patient ID.")
+        command.add_argument("--site", help="Only this site, in any case.")
 
 
 def _opened(arguments: Namespace) -> tuple[Any, Any]:
@@ -60,15 +75,37 @@ def _opened(arguments: Namespace) -> tuple[Any, Any]:
     from sslvnet.results.sql.database import open_results
     from sslvnet.results.sql.queries import Filters
 
-    given = {field.name: getattr(arguments, field.name, None) for field in fields(Filters)}
-    return open_results(arguments.out, arguments.db), Filters(**given)
+    filters = Filters(**{f.name: getattr(arguments, f.name, None) for f in fields(Filters)})
+    database = open_results(arguments.out, arguments.db)
+    # A slip in a label's name must not read as nobody having it.
+    if filters.label not in (None, *LABELS) and filters.label not in (
+        labels := database.record.labels()
+    ):
+        raise UserError(f"'{filters.label}' is no label. Choose from {', '.join(labels)}.")
+    return database, filters
 
 
 def _show(arguments: Namespace) -> int:
     from sslvnet.cli.rows import show_rows
 
     database, filters = _opened(arguments)
+    if getattr(arguments, "as_of", None) is not None:
+        from sslvnet.results.audit.past import as_of
+
+        database = as_of(database, arguments.as_of)
     show_rows(database, arguments, filters)
+    return CLEAN
+
+
+def _summarise(arguments: Namespace) -> int:
+    from sslvnet.results.summary import summarise
+
+    database, filters = _opened(arguments)
+    rows = summarise(database, arguments.by, filters)
+    if arguments.json:
+        print(as_json(rows))
+    elif rows:
+        print_table(list(rows[0]), (list(row.values()) for row in rows))
     return CLEAN
 
 
@@ -88,6 +125,7 @@ def _rebuild(arguments: Namespace) -> int:
 
     database = Database(existing_record(arguments.out), arguments.db)
     with exclusive(database.record):
+        database.record.require_no_erasure()
         database.rebuild()
     print(f"Rebuilt {database}")
     return CLEAN

@@ -23,7 +23,7 @@ from sslvnet.results.visits.rules import Rules
 class Database(Server):
     def __init__(self, record: Record, url: str | None = None) -> None:
         """`url` falls back on $SSLVNET_DB, then on an SQLite file."""
-        super().__init__(url or os.environ.get("SSLVNET_DB") or _default_file(record))
+        super().__init__(url or os.environ.get("SSLVNET_DB") or default_file(record))
         self.record = record
         self._claimed = False
 
@@ -151,14 +151,15 @@ class Database(Server):
 def open_results(out: str, url: str | None) -> Database:
     """The database of an existing OUT, as up to date as this user's rights allow."""
     record = existing_record(out)
+    record.require_no_erasure()
     database = Database(record, url)
     try:
         database.catch_up()
     except Unreachable as error:
         if not re.search("permission denied|must be owner|read-?only|unable to open", str(error)):
             raise
-        if str(database) == _default_file(record):
-            database = Database(record, _cached_file(record))
+        if str(database) == default_file(record):
+            database = Database(record, cached_file(record))
             database.catch_up()
         elif database._claimed:
             logging.getLogger(__name__).warning("SQL is behind, and this user may not update it.")
@@ -177,13 +178,13 @@ def follow(connection: sa.Connection, name: str, value: str) -> None:
     connection.execute(sa.insert(tables.followed), {"name": name, "value": value})
 
 
-def _default_file(record: Record) -> str:
+def default_file(record: Record) -> str:
     if storage.is_local(record.out):
         return storage.join(record.out, "results.db")
-    return _cached_file(record)
+    return cached_file(record)
 
 
-def _cached_file(record: Record) -> str:
+def cached_file(record: Record) -> str:
     # The first run's name tells a bucket from an earlier one of the same name.
     name = hashlib.sha256(repr((record.out, record.run_ids()[:1])).encode()).hexdigest()[:16]
     return str(storage.cache_folder("results") / f"{name}.db")

@@ -18,10 +18,12 @@ import sqlalchemy as sa
 from sslvnet.io.columns import to_table, values
 from sslvnet.results.sql import bulk
 from sslvnet.results.sql.tables import results, retakes, verdicts, visits
-from sslvnet.results.visits.decision import Retake, Visit, decide
+from sslvnet.results.visits.decision import Visit, decide
 from sslvnet.results.visits.grouping import Image, group_visits, patient_of
+from sslvnet.results.visits.retakes import Retake, retakes_of
 from sslvnet.results.visits.rules import Rules
-from sslvnet.screening.row import CLOSINGS, COLUMN_LABELS
+from sslvnet.screening.row import COLUMN_LABELS
+from sslvnet.screening.statuses import CLOSINGS
 
 _IMAGE = [field.name for field in fields(Image)]
 _DERIVED = ("patient", "visit_id", "copy")
@@ -118,7 +120,7 @@ def _update(
     elsewhere = _copies(connection, {image.content_hash for image in old}.difference(settled))
     groups = group_visits((*old, *new), elsewhere)
     decided = [decide(group, rules) for group in groups]
-    _follow_verdicts(connection, patients, groups, [visit for visit, _ in decided])
+    rejected = _follow_verdicts(connection, patients, groups, decided)
 
     moved = [
         {"key": image.id, "visit_id": image.visit_id, "copy": image.copy}
@@ -132,8 +134,8 @@ def _update(
         connection.execute(
             sa.delete(table).where(bulk.among(connection, table.c.visit_id, outdated))
         )
-    bulk.insert(connection, visits, to_table(Visit, [visit for visit, _ in decided]))
-    bulk.insert(connection, retakes, to_table(Retake, [r for _, some in decided for r in some]))
+    bulk.insert(connection, visits, to_table(Visit, decided))
+    bulk.insert(connection, retakes, to_table(Retake, retakes_of(groups, decided, rules, rejected)))
 
 
 def _follow_verdicts(
@@ -141,21 +143,25 @@ def _follow_verdicts(
     patients: Collection[str],
     groups: list[list[Image]],
     rolled: list[Visit],
-) -> None:
-    """Mark the visits that are graded, and point each verdict at the visit with its photographs."""
+) -> set[tuple[str, str]]:
+    """Mark the visits that are graded, and point each verdict at the visit with its photographs.
+
+    Returns each patient and photograph that every grader found ungradable.
+    """
     given = connection.execute(
-        sa.select(*verdicts.c["verdict_id", "patient", "visit_id", "photographs"]).where(
+        sa.select(*verdicts.c["verdict_id", "patient", "visit_id", "verdict", "photographs"]).where(
             bulk.among(connection, verdicts.c.patient, patients)
         )
     ).all()
     if not given:
-        return
+        return set()
     holder = {(i.patient, i.photograph): i.visit_id for group in groups for i in group}
     covered: dict[str, set[str]] = defaultdict(set)
-    moved = []
-    for key, patient, visit_id, text in given:
+    moved, read, rejected = [], set[tuple[str, str]](), set[tuple[str, str]]()
+    for key, patient, visit_id, verdict, text in given:
         photographs = json.loads(text)
         covered[patient].update(photographs)
+        (rejected if verdict == "ungradable" else read).update((patient, p) for p in photographs)
         now = [holder[patient, each] for each in photographs if (patient, each) in holder]
         if now and visit_id not in now:
             moved.append({"key": key, "visit_id": now[0]})
@@ -164,3 +170,4 @@ def _follow_verdicts(
     if moved:
         update = sa.update(verdicts).where(verdicts.c.verdict_id == sa.bindparam("key"))
         connection.execute(update, moved)
+    return rejected - read

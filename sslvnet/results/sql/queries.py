@@ -1,5 +1,6 @@
 """Read results: filtered views, and users' own read-only SQL."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,21 +34,30 @@ class Filters:
     decision: Sequence[str] | None = None
     label: str | None = None
     patient: str | None = None
+    site: str | None = None
+    ungraded: bool | None = None
     limit: int | None = None
 
 
 def select(view: str, filters: Filters) -> Any:
-    """`view` is results, history, worklist or runs."""
-    results, runs = tables.results, tables.runs
+    """`view` is results, history, worklist, retakes or runs."""
+    results, visits, retakes, runs = tables.results, tables.visits, tables.retakes, tables.runs
+    by_visit = sa.select(retakes).join(visits, visits.c.visit_id == retakes.c.visit_id)
     current = tables.VIEWS["current_results"]
     table, query = {
         "results": (results, current.order_by(results.c.id)),
         "history": (results, sa.select(*current.selected_columns).order_by(results.c.id)),
-        "worklist": (tables.visits, tables.VIEWS["worklist"]),
+        "worklist": (visits, tables.VIEWS["worklist"]),
+        "retakes": (
+            visits,
+            by_visit.order_by(visits.c.priority.desc(), *retakes.c["visit_id", "eye"]),
+        ),
         "runs": (runs, sa.select(runs).order_by(runs.c.run_id.desc())),
     }[view]
-    if view == "runs" and (filters.decision or filters.label or filters.patient):
-        raise UserError("Runs cannot be filtered by decision, label or patient.")
+    if view == "runs" and (filters.decision or filters.label or filters.patient or filters.site):
+        raise UserError("Runs cannot be filtered by decision, label, patient or site.")
+    if filters.ungraded and table is not visits:
+        raise UserError("Only the worklist can be filtered by --ungraded.")
     moment = table.c.started_at if view == "runs" else table.c.screened_at
     if filters.run:
         last = (
@@ -66,11 +76,21 @@ def select(view: str, filters: Filters) -> Any:
     if filters.decision:
         query = query.where(table.c.decision.in_(filters.decision))
     if filters.label:
-        found = table.c.findings if view == "worklist" else table.c.labels
+        found = table.c.findings if table is visits else table.c.labels
         query = query.where(found.contains(f'"{filters.label}"', autoescape=True))
     if filters.patient:
         query = query.where(table.c.patient_id == filters.patient)
+    if filters.site:
+        query = query.where(table.c.site.regexp_match(_in_any_case(filters.site.strip())))
+    if filters.ungraded:
+        query = query.where(visits.c.graded == 0)
     return query.limit(filters.limit)
+
+
+def _in_any_case(text: str) -> str:
+    """A regex for the whole text. SQL's own `lower` knows only ASCII."""
+    spellings = ("|".join(map(re.escape, {c, c.lower(), c.upper()})) for c in text)
+    return "^" + "".join(f"(?:{each})" for each in spellings) + "$"
 
 
 @contextmanager

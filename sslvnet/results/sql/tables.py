@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from sslvnet.io.columns import schema_of
 from sslvnet.results.run import Run
 from sslvnet.results.verdicts.verdict import Verdict
-from sslvnet.results.visits.decision import Retake, Visit
+from sslvnet.results.visits.decision import Visit
+from sslvnet.results.visits.retakes import Retake
 from sslvnet.screening.row import SCHEMA, Row
 
 metadata = sa.MetaData()

@@ -24,4 +24,5 @@ class Verdict:
     decision: str | None = column("The visit's decision when it was graded.")
     camera: str | None = column("As in the worklist.")
     model_id: str | None = column("As in the worklist.")
-    weight: float | None = column("How many visits a sampled one stands for.")
+    graded_on: date | None = column("The day that the table gave.")
+    source: str | None = column("sheet, or table for a programme's own.")

@@ -1,4 +1,4 @@
-"""A visit's decision, its rank, and the eyes to photograph again."""
+"""A visit's decision and its rank."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from datetime import date, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from sslvnet.imaging.rules import MISLEADING
 from sslvnet.results.visits.grouping import OTHER_PATIENT, TIERS, Image
 from sslvnet.results.visits.rules import Rules
 
@@ -45,18 +44,6 @@ class Visit:
     """1 when verdicts cover every photograph."""
 
 
-@dataclass(slots=True)
-class Retake:
-    visit_id: str
-    site: str | None
-    patient_id: str | None
-    visit_date: date | None
-    eye: str | None
-    field: str | None
-    reason: str
-    uri: str | None
-
-
 class _Shot(NamedTuple):
     """Sorts with the gravest last."""
 
@@ -69,12 +56,12 @@ class _Shot(NamedTuple):
     image: Image
 
 
-def decide(images: Sequence[Image], rules: Rules) -> tuple[Visit, list[Retake]]:
+def decide(images: Sequence[Image], rules: Rules) -> Visit:
     """For the images that count in one visit."""
-    standing = [image for image in images if not _is_made_up_for(image, images, rules)]
+    standing = [image for image in images if not is_made_up_for(image, images, rules)]
     shots = sorted(_shot(image, rules) for image in standing)
     _, threat, _, _, decision, reason, worst = shots[-1]
-    gaps = _gaps(images, rules) if worst.patient_id is not None else {}
+    gaps = gaps_in(images, rules)
     doubt = "same_eye" if "same_eye" in gaps.values() else None
     if any(image.copy == OTHER_PATIENT for image in images):
         doubt = "duplicate_image"
@@ -86,7 +73,7 @@ def decide(images: Sequence[Image], rules: Rules) -> tuple[Visit, list[Retake]]:
     referred = [shot.image for shot in reversed(shots) if shot.decision == "refer"]
     grades = (i.dr_grade for i in images if i.dr_grade is not None and i.decision != "ungradable")
     latest = max(images, key=lambda image: image.run_id)
-    visit = Visit(
+    return Visit(
         visit_id=worst.visit_id or "",
         site=worst.site,
         patient_id=worst.patient_id,
@@ -112,7 +99,6 @@ def decide(images: Sequence[Image], rules: Rules) -> tuple[Visit, list[Retake]]:
         model_id=worst.model_id,
         graded=0,
     )
-    return visit, _retakes(visit, shots, gaps)
 
 
 @lru_cache(1024)
@@ -134,7 +120,7 @@ def _is_bad(image: Image) -> bool:
     return image.decision in (None, "ungradable") or image.reason == "low_quality"
 
 
-def _is_made_up_for(image: Image, images: Sequence[Image], rules: Rules) -> bool:
+def is_made_up_for(image: Image, images: Sequence[Image], rules: Rules) -> bool:
     """A good photograph stands in for a bad one that is known to be of the same field and day."""
     if not _is_bad(image) or image.eye is None or image.copy:
         return False
@@ -146,8 +132,10 @@ def _is_made_up_for(image: Image, images: Sequence[Image], rules: Rules) -> bool
     )
 
 
-def _gaps(images: Sequence[Image], rules: Rules) -> dict[str, str]:
+def gaps_in(images: Sequence[Image], rules: Rules) -> dict[str, str]:
     """Each eye that the visit has not shown whole, with the reason."""
+    if images[0].patient_id is None:
+        return {}
     gaps, seen = {}, {}
     for eye in EYES:
         own = [image for image in images if image.eye == eye]
@@ -160,17 +148,3 @@ def _gaps(images: Sequence[Image], rules: Rules) -> dict[str, str]:
     if len(seen["left"]) == 1 and seen["left"] == seen["right"]:
         gaps["right" if "left" in seen["left"] else "left"] = "same_eye"
     return gaps
-
-
-def _retakes(visit: Visit, shots: Sequence[_Shot], gaps: dict[str, str]) -> list[Retake]:
-    """A file that is unreadable or badly exported is the operator's to mend, so is no retake."""
-    who = visit.visit_id, visit.site, visit.patient_id, visit.visit_date
-    retakes: dict[str | None, Retake] = {}
-    # A photograph of an unknown eye may be the missing one.
-    if gaps and all(shot.image.eye for shot in shots):
-        retakes = {eye: Retake(*who, eye, None, reason, None) for eye, reason in gaps.items()}
-    for *_, image in shots:
-        stray = image.patient_id is None and image.reason == "not_fundus"
-        if image.decision == "ungradable" and not stray and image.reason not in MISLEADING:
-            retakes[image.eye] = Retake(*who, image.eye, image.field, image.reason or "", image.uri)
-    return list(retakes.values())

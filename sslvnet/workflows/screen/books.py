@@ -40,7 +40,7 @@ class Books:
     def begin(self) -> None:
         """Once there is a plan. The model's thresholds stay beside its results, for an audit."""
         vars(self.run).update(self.settings.remembered)
-        path = storage.join(self.record.out, "models", f"{self.run.model_id}.json")
+        path = self.record.model_path(self.run.model_id)
         if self.run.pending and not storage.exists(path):
             description = replace(self.settings.bundle, seen=[]).description()
             storage.write(
@@ -57,6 +57,8 @@ class Books:
         vars(self.run).update(counts)
         self.newly_lost += filed.newly_lost
         self.writer.note_versions(filed.versions)
+        for picture in filed.erased_pictures:
+            storage.wipe(picture)
         if filed.erased_marks:
             self.record.erased_versions.append(as_table(filed.erased_marks))
         self._save()

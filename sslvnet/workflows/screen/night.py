@@ -65,6 +65,7 @@ def screen(job: ScreenJob, address: str | None = None) -> dict[str, Any]:
 
 def _read_ledger(settings: Settings) -> Ledger:
     record = settings.record
+    record.require_no_erasure()
     ledger = Ledger(record.results, record.versions, settings.archive)
     real = has_status(ledger.rows, "screened") & ~ledger.rows["untrained"]
     if not settings.bundle.trained and real.any():

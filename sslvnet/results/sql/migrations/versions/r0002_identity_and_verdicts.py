@@ -62,7 +62,8 @@ def upgrade() -> None:
         *_columns(_TEXT, "eye verdict findings grader note"),
         *_columns(_MOMENT, "graded_at"),
         *_columns(_TEXT, "photographs decision camera model_id"),
-        *_columns(sa.Double, "weight"),
+        *_columns(sa.Date, "graded_on"),
+        *_columns(_TEXT, "source"),
     )
     op.create_table(
         "followed", sa.Column("name", _TEXT, primary_key=True), *_columns(_TEXT, "value")

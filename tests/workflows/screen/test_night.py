@@ -4,14 +4,12 @@ import json
 import os
 import shutil
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from sslvnet.errors import UserError
 from sslvnet.io import listing, storage
-from sslvnet.model.bundle import read_bundle
 from sslvnet.results.lock import s3_client
 from tests.forms import dicom
 from tests.helpers import (
@@ -35,19 +33,6 @@ def archive(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
-
-
-@pytest.fixture(scope="module")
-def real_models(tiny, tmp_path_factory):
-    """Two bundles that count as trained."""
-    bundle = replace(read_bundle(tiny), trained=True)
-    points = (replace(bundle.operating_point, clear_below=limit) for limit in (0.1, 0.2))
-    return [
-        replace(bundle, operating_point=p).save(
-            str(tmp_path_factory.mktemp("m")), bundle.read_weights()
-        )
-        for p in points
-    ]
 
 
 def counts(night, *names):
