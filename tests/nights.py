@@ -13,6 +13,7 @@ from sslvnet.io import storage
 from sslvnet.io.columns import from_table, to_table
 from sslvnet.screening.order import Work
 from sslvnet.screening.row import KNOWN, Row
+from sslvnet.screening.statuses import DECISIONS
 from tests.helpers import sql
 
 YEAR = 365 * 24 * 3600
@@ -45,6 +46,8 @@ def _read(work, order):
         row.status = KNOWN
     elif kind == "cut":
         row.status, row.reason = "failed", "truncated"
+    elif kind not in DECISIONS:
+        row.status, row.reason = "skipped", "sidecar"
     else:
         row.decision, row.reason = kind, {"review": "unsure", "ungradable": "blurred"}.get(kind)
         row.labels = {"refer": ["glaucoma"], "no_finding": ["normal"]}.get(kind, [])

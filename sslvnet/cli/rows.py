@@ -16,7 +16,8 @@ _TABLE_ROWS = 50
 _BRIEF = {
     "runs": "run_id outcome listed unchanged screened skipped failed deferred pending refer seconds problems",
     "retakes": "site patient_id visit_date eye field reason uri",
-    "worklist": "decision urgency risk site patient_id visit_date findings dr_grade reason right_eye left_eye worst_image",
+    "worklist": "decision urgency risk site patient_id visit_date findings dr_grade reason "
+    "right_eye left_eye worst_image",
     "results": "status decision reason risk uncertainty labels uri",
 }
 

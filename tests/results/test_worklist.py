@@ -1,5 +1,5 @@
 import tempfile
-from datetime import date
+from datetime import date, timedelta
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -121,3 +121,85 @@ def test_any_history_gives_the_worklist_of_its_final_state(history):
         for v in stepwise
         if v["patient_id"] and v["decision"] == CLEAR
     )
+
+
+def test_fields_say_when_a_retake_makes_up_and_when_an_eye_is_whole(tmp_path, db):
+    def eyes(patient, *shots):
+        return [
+            row(f"{patient}{n}", d, patient, eye, field=f) for n, (d, eye, f) in enumerate(shots)
+        ]
+
+    rows = eyes("retake", (CLEAR, "left", None), (BAD, "right", None), (CLEAR, "right", None))
+    rows += eyes("other", (CLEAR, "left", None), (BAD, "right", "macula"), (CLEAR, "right", "disc"))
+    rows += eyes("two", *((CLEAR, eye, f) for eye in ("left", "right") for f in ("macula", "disc")))
+    rows += eyes("twice", *((CLEAR, eye, "disc") for eye in ("left", "right") * 2))
+    expected = {
+        None: {"retake": BAD, "other": BAD, "two": CLEAR, "twice": CLEAR},
+        1: {"retake": CLEAR, "other": BAD, "two": CLEAR, "twice": CLEAR},
+        2: {"retake": BAD, "other": BAD, "two": CLEAR, "twice": "review"},
+    }
+    for fields, decisions in expected.items():
+        found = worklist(tmp_path, db, [] if fields else rows, fields=fields)
+        assert {v["patient_id"]: v["decision"] for v in found} == decisions
+
+
+def test_a_file_that_lost_its_date_stays_in_its_visit(tmp_path, db):
+    rows = [row(eye, CLEAR, "1", eye, visit_date=date(2020, 1, 1)) for eye in ("left", "right")]
+    (visit,) = worklist(tmp_path, db, rows, [row("cut", "failed", "1", "left")], fields=1)
+    assert (visit["decision"], str(visit["visit_date"])) == (BAD, "2020-01-01")
+
+
+def test_two_of_one_side_are_reviewed_but_turned_pictures_are_not(tmp_path, db):
+    seen = {"same": ("left", "left"), "turned": ("right", "left"), "unsure": ("left", None)}
+    rows = [
+        row(patient + eye, CLEAR, patient, eye, eye_seen=side)
+        for patient, sides in seen.items()
+        for eye, side in zip(("left", "right"), sides, strict=True)
+    ]
+    found = {v["patient_id"]: (v["decision"], v["reason"]) for v in worklist(tmp_path, db, rows)}
+    assert found == {
+        "same": ("review", "same_eye"),
+        "turned": (CLEAR, None),
+        "unsure": (CLEAR, None),
+    }
+
+
+def test_threat_to_sight_ranks_before_risk_and_can_be_set(tmp_path, db):
+    retinopathy = {"labels": ["diabetic_retinopathy"], "risk": 0.5}
+    rows = [row(f"grade {n}", "refer", f"grade {n}", dr_grade=n, **retinopathy) for n in (1, 2, 4)]
+    rows += [
+        row(name, "refer", name, labels=[name], risk=0.99) for name in ("myopia", "glaucoma", "new")
+    ]
+    rows.append(row("other eye", "refer", "grade 4", labels=["myopia"], risk=0.99))
+
+    def ranked(*parts, **settings):
+        found = worklist(tmp_path, db, *parts, **settings)
+        return [v["patient_id"] + "!" * (v["urgency"] == "urgent") for v in found]
+
+    assert ranked(rows) == ["grade 4!", "glaucoma!", "grade 2", "grade 1", "myopia", "new"]
+    assert ranked(urgent="new, diabetic_retinopathy", routine="myopia") == (
+        ["new!", "grade 4!", "grade 2!", "grade 1!", "myopia", "glaucoma"]
+    )
+
+
+def test_retakes_are_the_photographers_and_end_with_a_later_visit(tmp_path, db):
+    rows = [
+        row("1", "refer", "referred", "left"),
+        row("2", BAD, "referred", "right", reason="blurred"),
+        row("3", CLEAR, "one eye", "left"),
+        row("4", CLEAR, "copying", "left"),
+        row("5", "failed", "copying", "right", reason="truncated"),
+        row("6", BAD, reason="not_fundus"),
+    ]
+
+    def retakes(*parts):
+        worklist(tmp_path, db, *parts)
+        return {
+            tuple(r.values())
+            for r in sql(tmp_path, "SELECT patient_id, eye, reason FROM retakes", db)
+        }
+
+    assert retakes(rows) == {("referred", "right", "blurred"), ("one eye", "right", "eye_missing")}
+    later = {"visit_date": NOW.date() + timedelta(30), "written_at": NOW + timedelta(30)}
+    again = [row(f"again {eye}", "refer", "referred", eye, **later) for eye in ("left", "right")]
+    assert retakes(again) == {("one eye", "right", "eye_missing")}

@@ -26,7 +26,11 @@ def results(tmp_path, db, capsys):
     commit(
         tmp_path,
         db,
-        [row("new", "no_finding"), row("007", "review", "007", content="x"), row("bad", "failed")],
+        [
+            row("new", "no_finding", site="Zürich.(1)"),
+            row("007", "review", "007", content="x"),
+            row("bad", "failed"),
+        ],
     )
 
     def run(action, *arguments, code=0):
@@ -79,6 +83,7 @@ def test_rebuild_recreates_the_same_tables(results, tmp_path, db):
         (["--until", "2026-01-03"], 7),
         (["--since", "2026-01-04"], 3),
         (["--patient", "'; --"], 1),
+        (["--site", " zÜrich.(1)"], 1),
         (["--limit", "2"], 2),
     ],
 )
@@ -136,3 +141,8 @@ def test_an_empty_export_keeps_its_header_and_a_wrong_out_is_an_error(results, t
     assert (
         main(["results", "runs", str(tmp_path / "typo")]) == 2 and not (tmp_path / "typo").exists()
     )
+
+
+def test_flags_may_come_before_the_sql_and_a_misspelt_label_is_refused(results):
+    assert json.loads(results("query", "--json", "SELECT 1 AS one")) == [{"one": 1}]
+    results("worklist", "--label", "glacoma", code=2)

@@ -207,7 +207,10 @@ def test_with_the_database_down_parquet_goes_on_and_sql_catches_up(screen, archi
     assert "hunter2" not in json.dumps(night) + "".join(
         path.read_text() for path in (out / "runs").iterdir()
     )
-    assert counts(screen(archive, out, db=db), "outcome", "screened") == ("clean", 0)
+    caught_up = screen(archive, out, db=db)
+    assert counts(caught_up, "outcome", "screened") == ("clean", 0) and os.path.exists(
+        caught_up["report"]
+    )
     assert len(current(out, db)) == 4
 
 
@@ -236,7 +239,7 @@ def test_a_night_with_nothing_new_loads_neither_ray_nor_torch(screen, archive, o
 
 
 def test_s3_archive_and_out(screen, bucket, db):
-    uris = write_archive(f"{bucket}/a b+#?;%[*é", 4)
+    uris = write_archive(f"{bucket}/a b+#?;%[*é?versionId=1", 4)
     out = f"{bucket}/out"
     assert counts(screen(bucket, out, db=db), "screened", "outcome") == (4, "clean")
     storage.write(uris[0], encode(variant(30)))

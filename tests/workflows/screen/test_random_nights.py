@@ -153,7 +153,7 @@ def dying_after(writes):
 
 def play(night, tmp_path, monkeypatch, db, seed):
     rng, out, model = random.Random(seed), str(tmp_path / "out"), Model()
-    archive = Archive(tmp_path, rng)
+    archive, retractions = Archive(tmp_path, rng), 0
     settings = {"db": db, "pattern": SITES, "commit_seconds": 1e-9, "report": False}
     changes = [archive.add] * 4 + [
         archive.copy,
@@ -188,7 +188,7 @@ def play(night, tmp_path, monkeypatch, db, seed):
         standing = [p for p in sorted(model.results) if p.kind != "cut" and model.stands(p)]
         if standing and rng.random() < 0.3:
             photo = rng.choice(standing)
-            retract(out, db, [str(tmp_path / photo.path)], "misfiled")
+            retractions += len(retract(out, db, [str(tmp_path / photo.path)], "misfiled"))
             model.retracted.add((photo.text, photo.patient, photo.eye))
             assert worklist() == model.worklist()
         before = sql(out, "SELECT * FROM worklist", db)
@@ -198,7 +198,7 @@ def play(night, tmp_path, monkeypatch, db, seed):
         assert sql(out, "SELECT * FROM worklist", db) == before
     assert verify(out, db).problems == []
     added = sum(run["rows_added"] for run in sql(out, "SELECT * FROM runs", db))
-    assert added == len(sql(out, "SELECT id FROM results WHERE run_id NOT LIKE '%retract'", db))
+    assert added + retractions == len(sql(out, "SELECT id FROM results", db))
 
 
 @pytest.mark.parametrize("seed", range(6))
