@@ -16,7 +16,6 @@ import numpy as np
 import psutil
 import pyarrow.dataset
 import pytest
-import s3fs
 import skimage.data
 import sqlalchemy as sa
 from PIL import Image
@@ -118,7 +117,6 @@ def current(out, db=None):
 
 def forget_s3_clients():
     storage._filesystem.cache_clear()
-    s3fs.S3FileSystem.clear_instance_cache()
 
 
 def free_port():

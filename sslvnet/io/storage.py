@@ -20,6 +20,7 @@ _S3_OPTIONS = {
         "max_pool_connections": 64,
     },
     "use_listings_cache": False,
+    "skip_instance_cache": True,
     # With more, s3fs asks for each object's size before reading it.
     "max_concurrency": 1,
 }

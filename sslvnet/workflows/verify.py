@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -107,9 +108,15 @@ def _check_sql(database: Database, truth: Database) -> list[str]:
 
 
 def _rows(database: Database, table: sa.Table) -> Generator[list[object], None, None]:
+    """Without what an erasure leaves behind and a fresh load does not: row numbers, and past visits."""
     order = table.primary_key or [column.nulls_first() for column in table.c["visit_id", "eye"]]
-    times = [n for n, column in enumerate(table.c) if isinstance(column.type, sa.DateTime)]
-    with read_view(database, sa.select(table).order_by(*order)) as (_, pages):
+    columns: dict[str, Any] = {c.name: c for c in table.c if c.name not in ("id", "result_id")}
+    if table is tables.results:
+        columns |= {n: sa.case((table.c.superseded == 0, table.c[n])) for n in ("visit_id", "copy")}
+    if table is tables.verdicts:
+        del columns["visit_id"]
+    times = [n for n, column in enumerate(columns.values()) if isinstance(column.type, sa.DateTime)]
+    with read_view(database, sa.select(*columns.values()).order_by(*order)) as (_, pages):
         for row in map(list, chain.from_iterable(pages)):
             for n in times:
                 row[n] = row[n] and row[n].replace(tzinfo=None)

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from sslvnet.cli.main import main
@@ -46,7 +47,9 @@ def test_repair_mends_sql_and_pictures_and_adds_no_row(verify, tmp_path, db):
 def test_a_damaged_record_is_found_and_not_repaired(verify, tmp_path, fault):
     first, last = sorted((tmp_path / "out/results").iterdir())
     if fault == "a changed byte":
-        first.write_bytes(first.read_bytes().replace(b"_left", b"_loft", 1))
+        data, column = bytearray(first.read_bytes()), pq.read_metadata(first).row_group(0).column(2)
+        data[column.data_page_offset - 9] ^= 1
+        first.write_bytes(data)
     else:
         (first if "first" in fault else last).unlink()
     assert "backup" in verify("--repair")[0]

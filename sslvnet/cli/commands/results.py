@@ -1,11 +1,12 @@
 """`sslvnet results`."""
 
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from dataclasses import fields
 from typing import Any
 
 from sslvnet.cli.arguments import add_actions, add_command, add_json, add_out, count, day
-from sslvnet.cli.output import CLEAN, as_json, print_table
+from sslvnet.cli.output import CLEAN, as_json, as_text, print_table
 from sslvnet.errors import UserError
 from sslvnet.model.outputs import LABELS
 from sslvnet.screening.statuses import DECISIONS
@@ -35,9 +36,11 @@ def register(group: Any) -> None:
         metavar="FILE",
         help="A .csv, .xlsx or .parquet; for DICOM, a folder.",
     )
-    export.add_argument("--format", choices=("dicom-sr", "fhir"), help="One report a visit.")
+    export.add_argument("--format", choices=("table", "dicom-sr", "fhir"), default="table")
     export.add_argument(
-        "--table", choices=("results", "history", "worklist", "retakes", "runs"), default="results"
+        "--table",
+        choices=("results", "history", "worklist", "retakes", "runs"),
+        help="Default: results.",
     )
     for command in (runs, worklist, query, summary, export):
         _add_filters(command, of_images=command is not runs)
@@ -110,11 +113,25 @@ def _summarise(arguments: Namespace) -> int:
 
 
 def _export(arguments: Namespace) -> int:
-    from sslvnet.results.exports.files import export
+    if arguments.format == "table":
+        from sslvnet.results.exports.files import export
 
-    database, filters = _opened(arguments)
-    rows = export(database, arguments.table, filters, arguments.to)
-    print(f"Wrote {rows:,} rows to {arguments.to}")
+        database, filters = _opened(arguments)
+        rows = export(database, arguments.table or "results", filters, arguments.to)
+        print(f"Wrote {rows:,} rows to {as_text(arguments.to)}")
+        return CLEAN
+    if arguments.table:
+        raise UserError(f"--format {arguments.format} writes one report a visit. Drop --table.")
+    if arguments.format == "fhir":
+        from sslvnet.results.exports.fhir import export_fhir as export_reports
+    else:
+        from sslvnet.results.exports.sr import export_sr as export_reports  # type: ignore[assignment]
+    written, left_out = export_reports(*_opened(arguments), arguments.to)
+    print(f"Wrote {written:,} reports to {as_text(arguments.to)}")
+    for why, visits in Counter(visit.why for visit in left_out).items():
+        print(f"Left out {visits:,}: {why}")
+    if left_out:
+        print_table(left_out[0]._fields, left_out)
     return CLEAN
 
 
