@@ -38,7 +38,7 @@ def _settle_in(known: "ray.ObjectRef[Container[str]]", shared: tuple[str, ...]) 
     require_visible(shared)
     cv2.setNumThreads(1)
     keep_freed_memory()
-    return ray.get(known)  # type: ignore[no-any-return]
+    return ray.get(known)
 
 
 def read_and_decode(work: pa.Table, setup: Setup) -> pa.Table:

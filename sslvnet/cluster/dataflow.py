@@ -157,6 +157,8 @@ def _dataset(work: pa.Table, unit: Unit, job: ScreenJob, setup: actors.Setup) ->
     context.raise_original_map_exception = True
     # Beyond `wait`, allow for a block in which every file hangs the decoder twice.
     context.execution_no_progress_timeout_s = job.wait + 2 * GPU_BATCH * job.decode_seconds
+    # A block that was split would have to be copied together again.
+    context.target_max_block_size = 2**30
     # Half of the cores would be kept for writing overlays, which needs few.
     context.op_resource_reservation_ratio = 0.1
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
@@ -188,7 +190,9 @@ def _dataset(work: pa.Table, unit: Unit, job: ScreenJob, setup: actors.Setup) ->
         tasks = ray.data.TaskPoolStrategy(size=_CORES_A_GPU * most)
         on_cpus = each_block | {"compute": tasks, "fn_args": [setup], "num_cpus": 1}
         dataset = dataset.map_batches(actors.read_and_decode, **on_cpus)
-        dataset = dataset.map_batches(actors.ScoreRetinas, num_gpus=1, num_cpus=0, **on_pool)
+        dataset = dataset.map_batches(
+            actors.ScoreRetinas, num_gpus=1, num_cpus=0, **on_pool | {"batch_size": rows}
+        )
         dataset = dataset.map_batches(actors.write_overlays, **on_cpus)
     dataset.set_name("sslvnet_screen")
     return dataset

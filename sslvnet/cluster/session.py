@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sslvnet.errors import Outage, UserError, describe
+from sslvnet.system.hardware import has_gpu
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -151,7 +152,8 @@ def _start(home: str) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
+            # Only with a GPU do pixels pass through it. Ray then gives it 30% of the memory.
+            object_store_memory=None if has_gpu() else _OBJECT_STORE_BYTES,
         )
     finally:
         os.environ["HOME"] = real_home

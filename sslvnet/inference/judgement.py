@@ -32,14 +32,13 @@ def judge(bundle: Bundle, answers: Answers, measures: Sequence[Measures]) -> lis
             continue
         found = {labels[n]: n for n in np.flatnonzero(calls[i]).tolist()}
         quality, fault = gate(image, float(strangeness[i]), "cataract" in found, judged[i])
+        decision, reason = triage.decide(point, calls[i], low_risk[i], quality < CLEAR)
         if fault:
-            found, verdict = {}, ("ungradable", fault)
-        else:
-            verdict = triage.decide(point, calls[i], low_risk[i], quality < CLEAR)
+            decision, reason, found = "ungradable", fault, {}
         predictions.append(
             Prediction(
-                decision=verdict[0],
-                reason=verdict[1],
+                decision=decision,
+                reason=reason,
                 labels=list(found),
                 probabilities=_by_name(labels, probability[i]),
                 uncertainties=_by_name(labels, variance[i]),

@@ -53,7 +53,7 @@ class Decoder:
     def _ask(self, data: bytes, name: str) -> tuple[Retina, Measures] | NotScored:
         try:
             _send(self._pipe, (data, name, self.size, self.seconds))
-            return pickle.load(self._pipe)  # type: ignore[no-any-return]
+            return pickle.load(self._pipe)
         except TimeoutError:
             return failed("decoder_timeout")
         except (EOFError, OSError, pickle.UnpicklingError):

@@ -55,7 +55,8 @@ def prepare(work: pa.Table, known: Container[str], decode: Decoder) -> pa.Table:
     threads = min(ahead, 2) if storage.is_local(files[0].uri) else ahead
     found: list[dict[str, object]] = []
     for i, content in enumerate(map_ahead(_read, files, threads, ahead)):
-        found.append(row := {})
+        row: dict[str, object] = {}
+        found.append(row)
         try:
             if isinstance(content, NotScored):
                 raise content

@@ -27,7 +27,11 @@ def default_device() -> "torch.device":
 
 
 def has_gpu() -> bool:
-    return _driver_cuda() is not None and default_device().type == "cuda"
+    if _driver_cuda() is None:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def held_gpu() -> str:
