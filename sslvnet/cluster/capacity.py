@@ -12,6 +12,7 @@ from typing import Any, Literal
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from tqdm import tqdm
 
 from sslvnet.cluster.session import is_private
 from sslvnet.errors import Outage, UserError
@@ -38,14 +39,18 @@ def waiting_for_workers(
     """As `await_workers`, but yields None while it waits, so that the caller can keep time."""
     patience = Patience(seconds)
     if device == "auto" and not (is_private() or present("CPU") or present("GPU")):
-        # One node with a GPU meets both demands, so the autoscaler adds that if it can.
-        with _demand("GPU", 1), _demand("CPU", 1):
-            while not (present("CPU") or present("GPU")):
-                patience.check("a first worker, with a GPU if the cluster can add one")
-                time.sleep(POLL_SECONDS)
-                yield None
+        # The autoscaler places groups before tasks. If it can add a GPU node, the task fits there.
+        with _demand("GPU", 1):
+            task = ray.remote(num_cpus=1)(_any_core).remote()
+            try:
+                while not (present("CPU") or present("GPU")):
+                    patience.check("a first worker, with a GPU if the cluster can add one")
+                    time.sleep(POLL_SECONDS)
+                    yield None
+            finally:
+                ray.cancel(task)
     unit: Unit = "GPU" if device == "gpu" or (device == "auto" and present("GPU")) else "CPU"
-    wanted = f"{count} {unit}{'s' * (count > 1)}"
+    wanted = _some(count, unit)
     if is_private() and present(unit) < count:
         remedy = "fewer workers" if present(unit) else "--device cpu"
         raise UserError(
@@ -54,14 +59,11 @@ def waiting_for_workers(
         )
     while True:
         with _demand(unit, count) as group:
-            checks = [group.ready()]
-            if unit == "GPU":
-                checks += [_check_gpu(group, index) for index in range(count)]
-            while ray.wait(checks, num_returns=len(checks), timeout=POLL_SECONDS)[1]:
-                patience.check(wanted)
-                yield None
             try:
-                ray.get(checks)
+                yield from _await([group.ready()], patience, wanted)
+                if unit == "GPU":
+                    checks = [_check_gpu(group, index) for index in range(count)]
+                    yield from _await(checks, patience, f"{wanted} to answer")
                 break
             except ray.exceptions.RayTaskError as error:
                 raise error.cause from None
@@ -85,18 +87,30 @@ class Patience:
         waited = time.monotonic() - self.began
         if waited < min(self.speak_at, self.seconds):
             return
-        state = f"The cluster has {present('CPU')} CPUs and {present('GPU')} GPUs, in use or free."
+        state = f"In use or free, the cluster has {_some(present('CPU'), 'CPU')}"
+        state += f" and {_some(present('GPU'), 'GPU')}."
         if waited >= self.seconds:
             raise Outage(
                 f"Gave up after waiting {waited:.0f} s for {wanted}. {state} "
                 "Check its autoscaler's limits and log (`ray status`), or raise --wait."
             )
-        print(
-            f"Waiting up to {self.seconds - waited:.0f} s for {wanted}. {state}",
-            file=sys.stderr,
-            flush=True,
-        )
+        tqdm.write(f"Waiting up to {self.seconds - waited:.0f} s for {wanted}. {state}", sys.stderr)
         self.speak_at = waited + _REMIND_SECONDS
+
+
+def _some(count: int, unit: Unit) -> str:
+    return f"{count} {unit}{'s' * (count != 1)}"
+
+
+def _await(tasks: list[Any], patience: Patience, wanted: str) -> Iterator[None]:
+    while ray.wait(tasks, num_returns=len(tasks), timeout=POLL_SECONDS)[1]:
+        patience.check(wanted)
+        yield None
+    ray.get(tasks)
+
+
+def _any_core() -> None:
+    """A task that is only a demand."""
 
 
 @contextmanager
