@@ -2,19 +2,25 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import uuid
-from importlib.util import find_spec
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+import boto3
 import jsonschema
 import pytest
 import sqlalchemy as sa
 import yaml
+from aiobotocore.client import AioBaseClient
+from botocore.client import BaseClient
 
 from sslvnet.cli.main import main
-from tests.helpers import ROOT, needs
+from sslvnet.results.sql import tables
+from tests.helpers import ROOT, free_port, needs, sslvnet
 from tests.rows import commit, row
 
 SECRETS = dict.fromkeys(
@@ -29,11 +35,94 @@ def tool(name, *arguments, **options):
     )
 
 
-def test_ray_up_file():
-    schema = Path(find_spec("ray").origin).parent / "autoscaler/ray-schema.json"
-    jsonschema.validate(
-        yaml.safe_load((ROOT / "cluster/aws.yaml").read_text()), json.loads(schema.read_text())
+def allows(role, action, resource):
+    """Conditions are not evaluated."""
+    return any(
+        action in rule["Action"] and any(fnmatchcase(resource, arn) for arn in rule["Resource"])
+        for rule in load(f"deploy/roles/{role}.json")["Statement"]
     )
+
+
+def record_calls(monkeypatch):
+    """A growing list of every AWS call that this process makes, with its parameters."""
+    calls = []
+    for client in (BaseClient, AioBaseClient):
+
+        def recorded(self, operation, asked, call=client._make_api_call):
+            calls.append((f"{self.meta.service_model.service_name}:{operation}", asked))
+            return call(self, operation, asked)
+
+        monkeypatch.setattr(client, "_make_api_call", recorded)
+    return calls
+
+
+def load(path):
+    return yaml.safe_load((ROOT / path).read_text())
+
+
+def test_ray_up_launches_each_node_type_with_the_heads_rights(monkeypatch, tmp_path, moto_endpoint):
+    """Ray's own launcher, against a mock of EC2."""
+    from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", moto_endpoint)
+    text = (ROOT / "cluster/aws.yaml").read_text()
+    region = load("cluster/aws.yaml")["provider"]["region"]
+    assert set(re.findall(r"\b[a-z]{2}-[a-z]+-\d\b", text)) == {region}
+    assert f"--env=AWS_DEFAULT_REGION={region}" in load("cluster/aws.yaml")["docker"]["run_options"]
+    subnet = boto3.client("ec2", region).describe_subnets()["Subnets"][0]["SubnetId"]
+    for name in ("sslvnet-head", "sslvnet-screening"):
+        boto3.client("iam").create_instance_profile(InstanceProfileName=name)
+    config = prepare_config(yaml.safe_load(re.sub("subnet-0+", subnet, text)))
+    validate_config(config)
+    config = AWSNodeProvider.bootstrap_config(config)
+    assert not boto3.client("iam").list_roles()["Roles"], "Ray made its own, broad role"
+    calls = record_calls(monkeypatch)
+    provider = AWSNodeProvider(config["provider"], config["cluster_name"])
+    for kind in config["available_node_types"].values():
+        (node,) = provider.create_node(kind["node_config"], {}, 1)
+        assert node in provider.non_terminated_nodes({})
+        provider.set_node_tags(node, {"ray-node-status": "up-to-date"})
+    provider.terminate_nodes(provider.non_terminated_nodes({}))
+    head, *workers = (asked for action, asked in calls if action == "ec2:RunInstances")
+    assert "InstanceMarketOptions" not in head and len(workers) == 2
+    assert all(allows("ec2-head", action, "arn:aws:ec2:r:1:instance/i") for action, _ in calls)
+    for worker in workers:
+        role = f"arn:aws:iam::1:role/{worker['IamInstanceProfile']['Name']}"
+        image = worker["ImageId"].replace("resolve:ssm:", f"arn:aws:ssm:{region}::parameter")
+        assert allows("ec2-head", "iam:PassRole", role)
+        assert allows("ec2-head", "ssm:GetParameters", image)
+
+
+def test_only_workers_run_on_spot_nodes():
+    backfill = load("cluster/kuberay/rayjob.yaml")["spec"]
+    cluster = load("cluster/kuberay/raycluster.yaml")["spec"]
+    assert backfill["rayClusterSpec"] == cluster and backfill["entrypoint"].endswith("--device gpu")
+    submitter = load("deploy/cronjob.yaml")["spec"]["jobTemplate"]["spec"]["template"]
+    for pod in (cluster["headGroupSpec"]["template"], submitter):
+        assert pod["spec"]["nodeSelector"] == {"karpenter.sh/capacity-type": "on-demand"}
+        assert pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
+    assert load("jobs/nightly-gpu.yaml") == load("jobs/nightly.yaml") | {"device": "gpu"}
+
+
+def test_the_cuda_image_asks_for_gpus_and_for_the_cuda_that_torch_pins():
+    stage = (ROOT / "deploy/Dockerfile").read_text().partition("FROM base AS cuda")[2]
+    settings = " ".join(re.findall(r"^ENV (.*)", stage, re.MULTILINE))
+    pinned = re.search(r"cuda-toolkit==(\d+\.\d+)", (ROOT / "constraints.txt").read_text())[1]
+    wanted = {"NVIDIA_VISIBLE_DEVICES=all", f"NVIDIA_REQUIRE_CUDA=cuda>={pinned}"}
+    assert set(shlex.split(settings)) >= wanted | {"HOME=/home/sslvnet"}
+
+
+def test_the_cronjob_retries_when_the_head_is_down():
+    job = load("deploy/cronjob.yaml")["spec"]["jobTemplate"]["spec"]
+    (command,) = job["template"]["spec"]["containers"][0]["args"]
+    command = command.replace("/jobs/nightly.yaml", str(ROOT / "jobs/nightly-gpu.yaml"))
+    command = command.replace("sslvnet-head-svc:8265", f"127.0.0.1:{free_port()}")
+    assert "127.0.0.1" in command
+    done = sslvnet(*shlex.split(command)[1:], code=1)
+    (final,) = job["podFailurePolicy"]["rules"]
+    assert done.returncode not in final["onExitCodes"]["values"] and job["backoffLimit"] > 0
 
 
 @pytest.mark.skipif(
@@ -74,6 +163,8 @@ def test_compose_has_no_default_secret_and_stays_on_loopback():
     assert {port["host_ip"] for service in services.values() for port in service["ports"]} == {
         "127.0.0.1"
     }
+    link_port = services["ray"]["environment"]["SSLVNET_LINK_ENDPOINT"].rpartition(":")[2]
+    assert link_port == services["s3"]["ports"][0]["published"]
     for name in SECRETS:
         assert name in tool("docker-compose", *command, env=SECRETS | {name: ""}).stderr
 
@@ -117,6 +208,9 @@ def test_the_reader_role_reads_and_cannot_write(tmp_path, postgres, capsys):
         connection.exec_driver_sql(
             (ROOT / "deploy/roles/reader.sql").read_text().replace("sslvnet_reader", role)
         )
+        for name in (*tables.metadata.tables, *tables.VIEWS):
+            granted = f"SELECT has_table_privilege('{role}', '{name}', 'SELECT')"
+            assert connection.exec_driver_sql(granted).scalar(), name
         connection.exec_driver_sql(f"ALTER ROLE {role} LOGIN PASSWORD 'reader'")
     url = sa.make_url(postgres).set(username=role, password="reader").render_as_string(False)
     assert main(["results", "worklist", str(tmp_path), "--db", url]) == 0

@@ -66,8 +66,10 @@ def judge_all(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     blue = seen & (measured["blueness"] > BLUE)
     small = seen & (measured["field"] < LEAST_FIELD) & (measured["colour"] >= GREY)
     misleading = {view: measured["view"] == place for place, view in enumerate(_VIEWS) if view}
-    misleading["swapped_colours"] = blue & (measured["surround"] > 0.5)
-    misleading |= {"not_fundus": blue, "small_field": small}
+    # With no round field, a blue picture is a sky and a small one a logo.
+    framed = measured["surround"] > 0.5
+    misleading |= {"swapped_colours": blue & framed, "small_field": small & framed}
+    misleading["not_fundus"] = blue | small
     faults = np.select(list(misleading.values()), list(misleading), worst)
     return np.where(faults == worst, scores.min(axis=0), 0), faults
 

@@ -9,6 +9,7 @@ REASONS = {
     "same_eye": "The photographs filed as left and right show the same eye",
     "field_missing": "An eye has fewer photographs than the programme takes",
     "duplicate_image": "The same photograph is filed under another patient",
+    "grader": "A grader found the photograph ungradable",
     "not_fundus": "This is not a colour fundus photograph",
     "too_dark": "The photograph is too dark",
     "washed_out": "The photograph is washed out",

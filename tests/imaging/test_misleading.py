@@ -72,8 +72,8 @@ def test_the_field_is_measured_in_the_files_pixels_whatever_the_model_takes(size
     assert verdict(encode(retina(LEAST_FIELD + 12)), size) != "small_field"
 
 
-def test_a_thumbnail_with_no_surround_is_small_too():
-    assert verdict(encode(retina(250)[45:-45, 45:-45])) == "small_field"
+def test_a_thumbnail_with_no_round_field_is_not_graded_either():
+    assert verdict(encode(retina(250)[45:-45, 45:-45])) == "not_fundus"
 
 
 @given(
