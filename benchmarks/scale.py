@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +31,7 @@ from sslvnet.results.run import Run
 from sslvnet.results.sql.database import Database
 from sslvnet.results.sql.queries import Filters, select
 from sslvnet.results.writer import Writer
+from sslvnet.screening.row import Row
 
 PART = 25_000
 
@@ -44,7 +44,7 @@ def make_files(archive: Path, count: int) -> None:
         open(f"{folder}/{number // 2}_{('left', 'right')[number % 2]}.jpg", "w").close()
 
 
-def parts(archive: Path, run: Run) -> Iterator[list[dict[str, Any]]]:
+def parts(archive: Path, run: Run) -> Iterator[list[Row]]:
     rng, rows = np.random.default_rng(0), []
     numbers = {
         f"{kind}_{label}": rng.random() for kind in ("prob", "uncertainty") for label in LABELS
@@ -62,6 +62,7 @@ def parts(archive: Path, run: Run) -> Iterator[list[dict[str, Any]]]:
             "uri": entry.uri,
             "source_version": entry.version,
             "content_hash": digest,
+            "written_at": datetime.fromtimestamp(entry.modified, UTC),
             "patient_id": patient,
             "eye": eye,
         }
@@ -73,7 +74,7 @@ def parts(archive: Path, run: Run) -> Iterator[list[dict[str, Any]]]:
                 "gradcam_amd": f"/out/gradcam/m/00/{digest[:32]}-amd.jpg",
             }
             row["retina"] = f"/out/retinas/00/{digest[:32]}.jpg"
-        rows.append(shared | row)
+        rows.append(Row(**shared | row))
         if len(rows) == PART:
             yield rows
             rows = []
@@ -116,14 +117,23 @@ def main() -> None:
             model_id=read_bundle().model_id,
             outcome="clean",
             rows_added=options.files,
+            finished_at=datetime.now(UTC),
         )
-        with exclusive(record) as hold, closing(Writer(record, hold, run, options.db)) as writer:
-            writer.settle()
+        with exclusive(record) as hold:
+            writer = Writer(record, hold)
+            record.write_run(run)
+            database = Database(record, options.db)
+            database.catch_up()
             for rows in parts(archive, run):
                 began = time.perf_counter()
-                writer.commit(rows, [])
-                assert writer.settle() is None
+                writer.commit(rows)
+                database.catch_up()
                 spent += time.perf_counter() - began
+        show(
+            "report",
+            seconds=seconds(lambda: write_report(database)),
+            mb=sum(path.stat().st_size for path in Path(out, "report").rglob("*")) / 1e6,
+        )
         show("commit to Parquet and SQL", rows_per_second=round(options.files / spent))
         night = run_command([*SSLVNET, "screen", archive, "--out", out, "--json", *db], poll=0.1)
         assert night["unchanged"] == options.files
@@ -139,25 +149,18 @@ def main() -> None:
                     lambda c=command: subprocess.run(c, check=True, capture_output=True)
                 ),
             )
-        show(
-            "report",
-            seconds=seconds(lambda: write_report(writer.database)),
-            kb=Path(out, "report/index.html").stat().st_size // 1024,
-        )
         for suffix, limit in (("parquet", 100_000), ("csv", 100_000), ("xlsx", 10_000)):
             filters = Filters(limit=min(limit, options.files))
             took = seconds(
-                lambda f=filters, s=suffix: export(
-                    writer.database, "results", f, f"{out}/export.{s}"
-                )
+                lambda f=filters, s=suffix: export(database, "results", f, f"{out}/export.{s}")
             )
-            bare = seconds(lambda f=filters, s=suffix: bare_export(writer.database, f, s, out))
+            bare = seconds(lambda f=filters, s=suffix: bare_export(database, f, s, out))
             show(
                 f"export {suffix}",
                 rows_per_second=round(filters.limit / took),
                 bare_libraries=round(filters.limit / bare),
             )
-        writer.database.engine.dispose()
+        database.engine.dispose()
 
 
 if __name__ == "__main__":

@@ -76,7 +76,9 @@ def test_a_later_night_carries_its_results_and_keeps_their_identities(
         "north"
     ] * 2 + ["south"]
     count = duckdb.sql(f"SELECT count(decision) FROM read_parquet('{out}/results/*.parquet')")
-    assert count.fetchone() == (sum(bool(row["decision"]) for row in parquet_rows(out)),) == (12,)
+    assert (
+        count.fetchall()[0] == (sum(bool(row["decision"]) for row in parquet_rows(out)),) == (12,)
+    )
 
 
 @pytest.mark.parametrize("db", ["postgres"], indirect=True)

@@ -26,11 +26,11 @@ class Books:
         self.settings, self.writer, self.record = settings, writer, settings.record
         kept: dict[str, Any] = {name: getattr(writer.previous, name, None) for name in REMEMBERED}
         self.run = Run(archive=settings.archive, model_id=settings.bundle.model_id, **kept)
-        self.database = Database(self.record, settings.job.db)
         self.publish: Callable[[Run], None] = lambda run: None
         self.newly_lost = 0
-        self._sql = Follower(self.database, settings.stop_at)
         self._save()
+        self.database = Database(self.record, settings.job.db)
+        self._sql = Follower(self.database, settings.stop_at)
 
     def claim_database(self) -> None:
         """Raises if it is another OUT's. One that is down is claimed once it is back."""

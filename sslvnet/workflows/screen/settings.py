@@ -1,5 +1,6 @@
 """A run's settings: those it was given, and those that OUT remembers. Bad ones stop it here."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -45,8 +46,8 @@ def read_settings(job: ScreenJob, address: str | None) -> Settings:
         raise UserError(
             "The archive cannot be OUT, or lie inside it. OUT may lie inside the archive."
         )
-    if job.db:
-        parse_url(job.db)
+    if url := job.db or os.environ.get("SSLVNET_DB"):
+        parse_url(url)
     last = record.last_run()
     values = {name: _value(name, job, last, archive) for name in REMEMBERED}
     bundle = read_bundle(values["model"])
