@@ -20,6 +20,7 @@ _S3_OPTIONS = {
         "max_pool_connections": 64,
     },
     "use_listings_cache": False,
+    "skip_instance_cache": True,
     # With more, s3fs asks for each object's size before reading it.
     "max_concurrency": 1,
 }
@@ -172,6 +173,16 @@ def replacing(location: str, drafts: str = "") -> Iterator[str]:
         if isinstance(error, OSError) and error.errno:
             error.filename = location
         raise
+
+
+def wipe(location: str) -> None:
+    """Remove a file or, where the role may only write, leave it empty."""
+    try:
+        filesystem(location).rm_file(location)
+    except PermissionError:
+        write(location, b"")
+    except FileNotFoundError:
+        pass
 
 
 def remove_folder(folder: str) -> None:

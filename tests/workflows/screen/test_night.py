@@ -4,14 +4,12 @@ import json
 import os
 import shutil
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from sslvnet.errors import UserError
 from sslvnet.io import listing, storage
-from sslvnet.model.bundle import read_bundle
 from sslvnet.results.lock import s3_client
 from tests.forms import dicom
 from tests.helpers import (
@@ -35,19 +33,6 @@ def archive(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
-
-
-@pytest.fixture(scope="module")
-def real_models(tiny, tmp_path_factory):
-    """Two bundles that count as trained."""
-    bundle = replace(read_bundle(tiny), trained=True)
-    points = (replace(bundle.operating_point, clear_below=limit) for limit in (0.1, 0.2))
-    return [
-        replace(bundle, operating_point=p).save(
-            str(tmp_path_factory.mktemp("m")), bundle.read_weights()
-        )
-        for p in points
-    ]
 
 
 def counts(night, *names):
@@ -222,7 +207,10 @@ def test_with_the_database_down_parquet_goes_on_and_sql_catches_up(screen, archi
     assert "hunter2" not in json.dumps(night) + "".join(
         path.read_text() for path in (out / "runs").iterdir()
     )
-    assert counts(screen(archive, out, db=db), "outcome", "screened") == ("clean", 0)
+    caught_up = screen(archive, out, db=db)
+    assert counts(caught_up, "outcome", "screened") == ("clean", 0) and os.path.exists(
+        caught_up["report"]
+    )
     assert len(current(out, db)) == 4
 
 
@@ -251,7 +239,7 @@ def test_a_night_with_nothing_new_loads_neither_ray_nor_torch(screen, archive, o
 
 
 def test_s3_archive_and_out(screen, bucket, db):
-    uris = write_archive(f"{bucket}/a b+#?;%[*é", 4)
+    uris = write_archive(f"{bucket}/a b+#?;%[*é?versionId=1", 4)
     out = f"{bucket}/out"
     assert counts(screen(bucket, out, db=db), "screened", "outcome") == (4, "clean")
     storage.write(uris[0], encode(variant(30)))
