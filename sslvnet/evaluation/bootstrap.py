@@ -1,7 +1,7 @@
 """Confidence intervals from resampling patients, since a patient's two eyes are not independent."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,20 @@ def with_intervals(
         areas = auc(targets, scores, weights)
         return call_metrics(targets, calls, weights) | {"auc": areas, "macro_auc": macro(areas)}
 
+    return intervals(figures, groups, labels)
+
+
+def intervals(
+    figures: Callable[[np.ndarray], dict[str, np.ndarray]],
+    groups: np.ndarray,
+    labels: Sequence[str],
+) -> dict[str, Any]:
+    """`figures` takes (R, N) image weights, and gives arrays of shape (R,) or (R, labels)."""
     patient = np.unique(groups, return_inverse=True)[1]
     patients, rng = patient.max() + 1, np.random.default_rng(0)
     resampled = []
     for repeats in np.array_split(
-        range(REPEATS), min(-(-REPEATS * len(targets) // _CELLS), REPEATS)
+        range(REPEATS), min(-(-REPEATS * len(groups) // _CELLS), REPEATS)
     ):
         draws = [
             np.bincount(rng.integers(patients, size=patients), minlength=patients) for _ in repeats
@@ -38,7 +47,7 @@ def with_intervals(
         resampled.append(figures(np.array(draws, float).take(patient, axis=1)))
 
     table: dict[str, Any] = {}
-    for name, (value,) in figures(np.ones((1, len(targets)))).items():
+    for name, (value,) in figures(np.ones((1, len(groups)))).items():
         with warnings.catch_warnings(action="ignore"):
             low, high = np.nanpercentile(
                 np.concatenate([r[name] for r in resampled]), (2.5, 97.5), axis=0

@@ -33,25 +33,36 @@ def measure(scored: Scored) -> dict[str, Any]:
 
 
 def triage_figures(scored: Scored) -> dict[str, float]:
-    """A visit is a patient with two images or more. It is cleared when all of them are."""
+    return {name: _share(marks[among]) for name, (marks, among) in triage_cases(scored).items()}
+
+
+def triage_cases(scored: Scored) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each share, the images that count towards it and the images that it is taken among.
+
+    A visit is a patient with two images or more, and the first stands for it. It is cleared when
+    all of them are.
+    """
     cleared = scored.decisions == "no_finding"
     diseased, healthy = is_diseased(scored.targets), is_healthy(scored.targets)
     referable, glaucoma = (scored.dataset.answers((REFERABLE, "glaucoma")) == 1).T
-    patient = np.unique(scored.dataset.patients, return_inverse=True)[1]
+    _, first, patient, images = np.unique(
+        scored.dataset.patients, return_index=True, return_inverse=True, return_counts=True
+    )
+    visit = np.isin(np.arange(len(cleared)), first[images > 1])
 
     def in_every_image(marks: np.ndarray) -> np.ndarray:
-        return (np.bincount(patient, ~marks) == 0)[np.bincount(patient) > 1]
+        return (np.bincount(patient, ~marks) == 0)[patient]
 
     visit_cleared = in_every_image(cleared)
     return {
-        "diseased_cleared": _share(cleared[diseased]),
-        "normal_cleared": _share(cleared[healthy]),
-        "referable_cleared": _share(cleared[referable]),
-        "glaucoma_cleared": _share(cleared[glaucoma]),
-        "diseased_visits_cleared": _share(visit_cleared[~in_every_image(~diseased)]),
-        "normal_visits_cleared": _share(visit_cleared[in_every_image(healthy)]),
+        "diseased_cleared": (cleared, diseased),
+        "normal_cleared": (cleared, healthy),
+        "referable_cleared": (cleared, referable),
+        "glaucoma_cleared": (cleared, glaucoma),
+        "diseased_visits_cleared": (visit_cleared, visit & ~in_every_image(~diseased)),
+        "normal_visits_cleared": (visit_cleared, visit & in_every_image(healthy)),
         **{
-            d: _share(scored.decisions == d)
+            d: (scored.decisions == d, np.ones_like(cleared))
             for d in ("refer", "review", "ungradable", "no_finding")
         },
     }

@@ -1,5 +1,6 @@
 """A dataset's labels beside a model's predictions, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,10 @@ from tqdm import tqdm
 
 from sslvnet.datasets.dataset import Dataset
 from sslvnet.errors import UserError
+from sslvnet.inference.prediction import Prediction
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.triage import label_calls
+from sslvnet.model.outputs import OperatingPoint
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,18 @@ class Scored:
             disable=None,
         )
         everything = [prediction for prediction, _ in stream]
+        return Scored.from_predictions(dataset, predictor.bundle.operating_point, everything)
+
+    @staticmethod
+    def from_predictions(
+        dataset: Dataset, point: OperatingPoint, everything: Sequence[Prediction]
+    ) -> "Scored":
         good = [p for p in everything if p.status == "screened"]
         if not good:
             raise UserError(
                 f"No image can be decoded. The first is {everything[0].uri}: {everything[0].reason}."
             )
         dataset = dataset.take(np.array([p.status == "screened" for p in everything]))
-        point = predictor.bundle.operating_point
         probability = np.array(
             [[p.probabilities.get(label, 0.0) for label in point.labels] for p in good]
         )

@@ -1,7 +1,7 @@
-"""The evaluation page's figures, each as a data URL."""
+"""The evaluation page's figures, each as a PNG, over the labels that the dataset has."""
 
-import base64
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,61 +9,54 @@ from matplotlib.figure import Figure
 
 from sslvnet.evaluation import metrics
 from sslvnet.evaluation.scored import Scored
-from sslvnet.model.outputs import LABELS, ODIR_CODES, TITLES
+from sslvnet.model.outputs import title
 
-
-def data_url(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+_OF_CALLS = ("sensitivity", "specificity", "precision", "iou", "dice", "accuracy")
 
 
 def draw_all(
     report: dict[str, Any], scored: Scored, history: list[dict[str, float]]
-) -> dict[str, str]:
+) -> dict[str, bytes]:
     """By title."""
-    figures = {
-        "ROC curves": _roc(scored),
-        "Calibration": _calibration(scored),
-        "Risk and coverage": _risk_coverage(scored),
-        "Confusion among images with one label": _confusion(
-            np.array(report["single_label_confusion"])
-        ),
-        "Metrics by label, at fitted thresholds": _bars(
-            report["fitted"], ("sensitivity", "specificity", "precision", "iou", "dice", "accuracy")
-        ),
-        "False-positive rate at 0.5": _bars(report["at_0.5"], ("false_positive_rate",)),
-    }
+    figures = {}
+    if _measurable(scored):
+        figures = {"ROC curves": _roc(scored), "Calibration": _calibration(scored)}
+    figures["Risk and coverage"] = _risk_coverage(scored)
+    if (single := np.array(report["single_label_confusion"])).any():
+        figures["Confusion among images with one label"] = _confusion(single, scored.labels)
+    if len(labels := report["labels"]) > 1:
+        figures |= {
+            "Metrics by label, at fitted thresholds": _bars(report["fitted"], _OF_CALLS, labels),
+            "False-positive rate at 0.5": _bars(report["at_0.5"], ("false_positive_rate",), labels),
+        }
     if history:
-        figures["Training and validation loss"] = _curves(
+        figures["From the model's training: loss"] = _curves(
             history, ("train_loss", "validation_loss")
         )
-        figures["Validation scores"] = _curves(
+        figures["From the model's training: validation scores"] = _curves(
             history, ("exact_match", "hamming_accuracy", "macro_f1", "macro_auc")
         )
-    return {title: _finish(axes) for title, axes in figures.items()}
+    return {name: _finish(axes) for name, axes in figures.items()}
 
 
 def _axes(x: str = "", y: str = "") -> Any:
-    figure = Figure(figsize=(5.6, 4.2))
-    axes = figure.add_axes((0.12, 0.12, 0.84, 0.84), xlabel=x, ylabel=y)
+    figure = Figure(figsize=(5.6, 4.2), layout="constrained")
+    axes = figure.add_subplot(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def _finish(axes: Any) -> str:
+def _finish(axes: Any) -> bytes:
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(
-            fontsize=8,
-            framealpha=0.9,
-            loc="lower right" if axes.get_xlabel() != "Epoch" else "best",
-        )
+        axes.figure.legend(fontsize=8, frameon=False, ncols=3, loc="outside lower center")
     buffer = io.BytesIO()
     axes.figure.savefig(buffer, format="png", dpi=120)
-    return data_url(buffer.getvalue(), "png")
+    return buffer.getvalue()
 
 
 def _measurable(scored: Scored) -> list[tuple[int, np.ndarray, np.ndarray]]:
     """(label, truth, probability) for each label that has both kinds of case."""
-    columns = zip(range(len(LABELS)), scored.targets.T, scored.probability.T, strict=True)
+    columns = zip(range(len(scored.labels)), scored.targets.T, scored.probability.T, strict=True)
     return [(i, t[~np.isnan(t)], p[~np.isnan(t)]) for i, t, p in columns if 0 in t and 1 in t]
 
 
@@ -73,7 +66,7 @@ def _roc(scored: Scored) -> Any:
     for i, truth, probability in _measurable(scored):
         ranked = truth[np.argsort(-probability)]
         rates = (np.append(0, np.cumsum(hits)) / hits.sum() for hits in (1 - ranked, ranked))
-        axes.plot(*rates, color=f"C{i}", label=TITLES[LABELS[i]])
+        axes.plot(*rates, color=f"C{i}", label=title(scored.labels[i]))
     return axes
 
 
@@ -88,7 +81,7 @@ def _calibration(scored: Scored) -> Any:
             was[full] / images[full],
             ".-",
             color=f"C{i}",
-            label=TITLES[LABELS[i]],
+            label=title(scored.labels[i]),
         )
     return axes
 
@@ -101,12 +94,12 @@ def _risk_coverage(scored: Scored) -> Any:
     return axes
 
 
-def _confusion(counts: np.ndarray) -> Any:
+def _confusion(counts: np.ndarray, labels: Sequence[str]) -> Any:
     axes = _axes("Likeliest label", "True label")
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_xticks(range(len(LABELS)), ODIR_CODES)
-    axes.set_yticks(range(len(LABELS)), ODIR_CODES)
+    _name_columns(axes, labels)
+    axes.set_yticks(range(len(labels)), list(map(title, labels)), fontsize=8)
     for (row, column), count in np.ndenumerate(counts):
         axes.text(
             column,
@@ -119,18 +112,24 @@ def _confusion(counts: np.ndarray) -> Any:
     return axes
 
 
-def _bars(table: dict[str, Any], names: tuple[str, ...]) -> Any:
+def _bars(table: dict[str, Any], names: tuple[str, ...], labels: Sequence[str]) -> Any:
     axes, width = _axes(), 0.8 / len(names)
     for k, name in enumerate(names):
-        heights = [(table[name][label] or {}).get("value", 0) for label in LABELS]
+        heights = [(table[name][label] or {}).get("value", np.nan) for label in labels]
         axes.bar(
-            np.arange(len(LABELS)) - 0.4 + (k + 0.5) * width,
+            np.arange(len(labels)) - 0.4 + (k + 0.5) * width,
             heights,
             width,
             label=name.replace("_", " "),
         )
-    axes.set_xticks(range(len(LABELS)), ODIR_CODES)
+    _name_columns(axes, labels)
     return axes
+
+
+def _name_columns(axes: Any, labels: Sequence[str]) -> None:
+    axes.set_xticks(
+        range(len(labels)), list(map(title, labels)), fontsize=8, rotation=30, ha="right"
+    )
 
 
 def _curves(history: list[dict[str, float]], names: tuple[str, ...]) -> Any:

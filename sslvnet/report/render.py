@@ -1,5 +1,6 @@
 """Render the package's HTML templates. Every value is escaped."""
 
+import base64
 from pathlib import Path
 from typing import Any
 
@@ -17,4 +18,10 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template(template).render(title=title, **values)
+    environment.globals |= {"title": title, "data_url": data_url}
+    environment.filters["label"] = title
+    return environment.get_template(template).render(**values)
+
+
+def data_url(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
