@@ -13,7 +13,7 @@ from sslvnet.model.bundle import read_bundle
 from sslvnet.screening.decoder import Decoder
 from sslvnet.workflows.compare import Comparison, changes, compare
 from tests.browser import overflows, pictures_load
-from tests.helpers import encode, sql, variant, write_archive, write_dataset
+from tests.helpers import encode, sql, variant, write_archive
 
 
 def save(bundle, folder, clears, **changed):
@@ -66,8 +66,10 @@ def test_an_archive_gives_the_workload_of_two_real_nights(
 
 
 def test_a_dataset_gives_paired_differences_on_patients_new_to_both(visit, tiny, tmp_path, capsys):
-    table, bundle = write_dataset(tmp_path / "d", 8), read_bundle(tiny)
-    seen = hash_files([f"{tmp_path}/d/images/{n}.jpg" for n in (0, 2)])
+    uris, bundle, table = write_archive(tmp_path, 16), read_bundle(tiny), f"{tmp_path}/labels.csv"
+    lines = [f"{uri},{n // 2},{1 - n // 2 % 2},{n // 2 % 2}" for n, uri in enumerate(uris)]
+    storage.write(table, "\n".join(["image,patient,normal,diabetic_retinopathy", *lines]).encode())
+    seen = hash_files([uris[0], uris[2]])
     a = save(bundle, tmp_path / "A", False, seen=seen[:1])
     b = save(bundle, tmp_path / "B", True, seen=seen[1:])
     command = ["compare", table, "--model", a, "--model", b, "--out", str(tmp_path / "out")]

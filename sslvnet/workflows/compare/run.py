@@ -30,7 +30,7 @@ from sslvnet.report.comparison import render_page
 from sslvnet.results.visits.rules import Rules
 from sslvnet.screening.identity import FIELDS, Identities, identity_of
 from sslvnet.screening.order import Work
-from sslvnet.screening.row import DECISIONS
+from sslvnet.screening.statuses import DECISIONS
 from sslvnet.system.threads import map_ahead
 from sslvnet.workflows.compare.changes import Changes
 from sslvnet.workflows.compare.scoring import Seen, score_with_each

@@ -9,7 +9,8 @@ from sslvnet.results.run import now
 from sslvnet.results.visits.decision import decide
 from sslvnet.results.visits.grouping import Image, group_visits, patient_of
 from sslvnet.results.visits.rules import Rules
-from sslvnet.screening.row import DECISIONS, Row
+from sslvnet.screening.row import Row
+from sslvnet.screening.statuses import DECISIONS
 
 
 class Workload:
