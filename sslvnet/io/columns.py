@@ -10,6 +10,8 @@ from typing import Any, TypeVar, get_args
 
 import pyarrow as pa
 
+from sslvnet.system.collector import no_collection
+
 Value = TypeVar("Value")
 
 ARROW_TYPES: dict[Any, pa.DataType] = {
@@ -35,6 +37,7 @@ def schema_of(kind: Any) -> pa.Schema:
     )
 
 
+@no_collection()
 def to_table(kind: Any, rows: Sequence[Any]) -> pa.Table:
     schema = schema_of(kind)
     if not rows:
@@ -42,6 +45,7 @@ def to_table(kind: Any, rows: Sequence[Any]) -> pa.Table:
     return pa.table(list(zip(*map(attrgetter(*schema.names), rows), strict=True)), schema=schema)
 
 
+@no_collection()
 def from_table(kind: type[Value], table: pa.Table) -> list[Value]:
     return list(map(kind, *(values(table[name]) for name in schema_of(kind).names)))
 
@@ -54,7 +58,9 @@ def values(column: pa.ChunkedArray) -> list[Any]:
         return list(column.to_pylist())
     objects = column.to_numpy()
     if pa.types.is_timestamp(column.type):
-        return [moment and moment.replace(tzinfo=UTC) for moment in objects.tolist()]
+        naive = objects.tolist()
+        aware = {moment: moment and moment.replace(tzinfo=UTC) for moment in set(naive)}
+        return [aware[moment] for moment in naive]
     if column.null_count and objects.dtype != object:
         filled = column.fill_null(0).to_numpy() if pa.types.is_integer(column.type) else objects
         objects = filled.astype(object)

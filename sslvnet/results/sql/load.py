@@ -24,6 +24,7 @@ from sslvnet.results.visits.retakes import Retake, retakes_of
 from sslvnet.results.visits.rules import Rules
 from sslvnet.screening.row import COLUMN_LABELS
 from sslvnet.screening.statuses import CLOSINGS
+from sslvnet.system.collector import no_collection
 
 _IMAGE = [field.name for field in fields(Image)]
 _DERIVED = ("patient", "visit_id", "copy")
@@ -33,6 +34,7 @@ _SCREENED = results.c.status == "screened"
 _PATIENTS_AT_ONCE = 20_000
 
 
+@no_collection()
 def load_rows(connection: sa.Connection, rows: pa.Table, rules: Rules) -> None:
     """`rows` names each file at most once."""
     first = (connection.scalar(sa.select(sa.func.max(results.c.id))) or 0) + 1
@@ -105,6 +107,7 @@ def _copies(connection: sa.Connection, contents: Iterable[str | None]) -> list[I
     return read_images(connection, _CURRENT, _SCREENED, same)
 
 
+@no_collection()
 def _update(
     connection: sa.Connection,
     rules: Rules,

@@ -106,10 +106,13 @@ def _labels(text: str | None) -> tuple[str, ...]:
     return tuple(json.loads(text or "[]"))
 
 
+_threat = lru_cache(1024)(Rules.threat)
+
+
 def _shot(image: Image, rules: Rules) -> _Shot:
     decision, reason, threat = image.decision or "ungradable", image.reason, 0
     if decision == "refer":
-        threat = rules.threat(_labels(image.labels), image.dr_grade)
+        threat = _threat(rules, _labels(image.labels), image.dr_grade)
     # One photograph cannot show two patients, so a person must sort it out.
     elif image.copy == OTHER_PATIENT:
         decision, reason = "review", "duplicate_image"
@@ -136,14 +139,18 @@ def gaps_in(images: Sequence[Image], rules: Rules) -> dict[str, str]:
     """Each eye that the visit has not shown whole, with the reason."""
     if images[0].patient_id is None:
         return {}
-    gaps, seen = {}, {}
-    for eye in EYES:
-        own = [image for image in images if image.eye == eye]
-        seen[eye] = {image.eye_seen for image in own if image.decision != "ungradable"} - {None}
-        if not own:
-            gaps[eye] = "eye_missing"
-        elif len({image.field or image.uri for image in own}) < (rules.fields or 1):
-            gaps[eye] = "field_missing"
+    fields: dict[str, set[str]] = {"left": set(), "right": set()}
+    seen: dict[str, set[str]] = {"left": set(), "right": set()}
+    for image in images:
+        if image.eye:
+            fields[image.eye].add(image.field or image.uri)
+            if image.eye_seen:
+                seen[image.eye].add(image.eye_seen)
+    gaps = {
+        eye: "field_missing" if shown else "eye_missing"
+        for eye, shown in fields.items()
+        if len(shown) < (rules.fields or 1)
+    }
     # Some clinics turn every picture over, so only two of one side are suspect.
     if len(seen["left"]) == 1 and seen["left"] == seen["right"]:
         gaps["right" if "left" in seen["left"] else "left"] = "same_eye"

@@ -88,7 +88,7 @@ def _visits(own: list[Image]) -> dict[str, list[Image]]:
     begun: dict[str, list[tuple[datetime, str]]] = defaultdict(list)
     undated = any(image.visit_date is None for image in own)
     for image in sorted(own, key=_age) if undated else own:
-        folder = storage.parent_of(image.uri).casefold()
+        folder = storage.parent_of(image.uri).casefold() if undated else ""
         if image.patient_id is None:
             key = image.patient
         elif image.visit_date:
