@@ -8,6 +8,7 @@ from sslvnet.inference.prediction import Prediction
 from sslvnet.results.run import now
 from sslvnet.results.visits.decision import decide
 from sslvnet.results.visits.grouping import Image, group_visits, patient_of
+from sslvnet.results.visits.retakes import retakes_of
 from sslvnet.results.visits.rules import Rules
 from sslvnet.screening.row import Row
 from sslvnet.screening.statuses import DECISIONS
@@ -50,10 +51,11 @@ class Workload:
         self.images.append(image)
 
     def visits(self) -> dict[str, Any]:
-        decided = [decide(group, self.rules) for group in group_visits(self.images)]
-        return tally(Counter(visit.decision for visit, _ in decided)) | {
-            "urgent": sum(visit.urgency == "urgent" for visit, _ in decided),
-            "retakes": sum(len(retakes) for _, retakes in decided),
+        groups = group_visits(self.images)
+        visits = [decide(group, self.rules) for group in groups]
+        return tally(Counter(visit.decision for visit in visits)) | {
+            "urgent": sum(visit.urgency == "urgent" for visit in visits),
+            "retakes": len(retakes_of(groups, visits, self.rules)),
         }
 
 
