@@ -33,7 +33,7 @@ Tables = Generator[pa.Table, None, None]
 
 WAVE_FILES = 2**19
 _WAVE_BLOCKS, _CPU_BLOCK = 8192, 16
-_FRUITLESS_TRIES = 3
+_FRUITLESS_TRIES, _STOP_SECONDS = 3, 20
 _ACTOR_BYTES = 1.5 * 2**30
 _CORES_A_GPU = 64
 _NOTHING = SCHEMA.empty_table()
@@ -101,7 +101,7 @@ def _lost_to(error: Exception) -> str:
 def _arrivals(work: pa.Table, unit: Unit, order: Order, setup: actors.Setup) -> Tables:
     """One dataset's output. A thread pulls it, since Ray Data would block while it has none."""
     arrived: queue.Queue[pa.Table | Exception | None] = queue.Queue(64)
-    stopping = threading.Event()
+    stopping, made = threading.Event(), list[Any]()
 
     def hand_over(item: pa.Table | Exception | None) -> bool:
         while not stopping.is_set():
@@ -114,7 +114,7 @@ def _arrivals(work: pa.Table, unit: Unit, order: Order, setup: actors.Setup) -> 
 
     def pull() -> None:
         try:
-            dataset = _dataset(work, unit, order.job, setup)
+            made.append(dataset := _dataset(work, unit, order.job, setup))
             batches = dataset.iter_batches(
                 batch_size=None, batch_format="pyarrow", prefetch_batches=0
             )
@@ -146,8 +146,13 @@ def _arrivals(work: pa.Table, unit: Unit, order: Order, setup: actors.Setup) -> 
             patience.renew()
     finally:
         stopping.set()
-        # The thread stops the dataset when the next block comes.
-        thread.join(5)
+        for _ in range(_STOP_SECONDS):
+            # Ray Data has no call that cancels a dataset. Its finaliser does, even with no output.
+            for dataset in made:
+                dataset.__del__()
+            thread.join(1)
+            if not thread.is_alive():
+                break
 
 
 def _dataset(work: pa.Table, unit: Unit, job: ScreenJob, setup: actors.Setup) -> Any:

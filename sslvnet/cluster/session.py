@@ -71,6 +71,8 @@ def private_home() -> Iterator[str]:
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
     os.environ.update(QUIET | (LOOPBACK if address is None or is_loopback(address) else {}))
+    # Or a thread of Ray Data's that outlived the session would start a Ray with Ray's defaults.
+    os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
     # Ray Data's own actors make Ray's core print a harmless error on every run.
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address is None:

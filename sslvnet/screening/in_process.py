@@ -25,11 +25,12 @@ def screen_here(order: Order) -> Generator[pa.Table, None, None]:
     """Tables of rows, in the order of the work. One comes at least twice a second, if only empty."""
     bundle, job = order.bundle, order.job
     threads = min(core_count(), job.max_workers or _MOST_THREADS, _MOST_THREADS)
+    stop = threading.Event()
 
     def screen(number: int, work: pa.Table) -> pa.Table:
         size = bundle.architecture.image_size
         decoder = shared_decoder(size, job.decode_seconds, number % threads)
-        block = stages.prepare(work, order.known, decoder)
+        block = stages.prepare(work, order.known, decoder, stop)
         if len(stages.decoded(block)):
             predictor = _predictor(bundle, threads)
             block = stages.score(block, predictor)
@@ -48,6 +49,7 @@ def screen_here(order: Order) -> Generator[pa.Table, None, None]:
             yield running.popleft().result() if done else SCHEMA.empty_table()
     finally:
         # Nothing may write a picture once the run has let go of OUT.
+        stop.set()
         pool.shutdown(cancel_futures=True)
 
 

@@ -5,7 +5,9 @@ Each stage takes a table with a row a file, and the first two return it with mor
 
 import hashlib
 from collections.abc import Container
+from concurrent.futures import CancelledError
 from datetime import UTC, datetime
+from threading import Event
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +36,7 @@ from sslvnet.system.threads import map_ahead
 _SNIFF_ABOVE = 16 * 2**20
 _TAG_BYTES = 256 * 2**10
 _READ_AHEAD_BYTES = 256 * 2**20
-_REQUESTS = 16
+_REQUESTS, _FLUSHES = 16, 4
 _ANSWERS = tuple(name for name in Answers._fields if name != "embeddings")
 _FOUND = pa.schema(
     {name: pa.string() for name in ("content_hash", "status", "reason", "detail")}
@@ -46,7 +48,9 @@ _FOUND = pa.schema(
 )
 
 
-def prepare(work: pa.Table, known: Container[str], decode: Decoder) -> pa.Table:
+def prepare(
+    work: pa.Table, known: Container[str], decode: Decoder, stop: Event | None = None
+) -> pa.Table:
     """Read, hash and decode. A file that yields no pixels has zeros, and a status that says why."""
     files = columns.from_table(Work, work)
     pixels = np.zeros((len(files), decode.size, decode.size, 3), np.uint8)
@@ -55,6 +59,8 @@ def prepare(work: pa.Table, known: Container[str], decode: Decoder) -> pa.Table:
     threads = min(ahead, 2) if storage.is_local(files[0].uri) else ahead
     found: list[dict[str, object]] = []
     for i, content in enumerate(map_ahead(_read, files, threads, ahead)):
+        if stop and stop.is_set():
+            raise CancelledError
         row: dict[str, object] = {}
         found.append(row)
         try:
@@ -148,7 +154,8 @@ def explain(block: pa.Table, bundle: Bundle, out: str) -> pa.Table:
                 row.retina = storage.join(out, "retinas", f"{stem}.jpg")
                 pictures[row.retina] = block["picture"][i].as_py()
     # Together, so that a disk commits them in a few flushes and a store's delays overlap.
-    list(map_ahead(lambda uri: storage.write(uri, pictures[uri]), pictures, _REQUESTS))
+    threads = _FLUSHES if storage.is_local(out) else _REQUESTS
+    list(map_ahead(lambda uri: storage.write(uri, pictures[uri]), pictures, threads, len(pictures)))
     return columns.to_table(Row, rows)
 
 

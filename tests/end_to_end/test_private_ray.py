@@ -204,6 +204,20 @@ def test_sigterm_commits_and_says_what_is_left(tmp_path, tiny, faulty):
     assert night["screened"] == 200 - night["pending"] == len(current(tmp_path / "out"))
 
 
+def test_sigterm_ends_a_run_whose_workers_all_hang(tmp_path, tiny, faulty):
+    for uri in helpers.write_archive(tmp_path / "a", FEW_FILES + 1):
+        storage.write(uri, storage.read(uri) + b"hang", durable=False)
+    command = [*SSLVNET, "screen", tmp_path / "a", "--out", tmp_path / "out", "--model", tiny]
+    with running(command, env=faulty, stderr=subprocess.PIPE, text=True) as driver:
+        wait_for(lambda: named(driver, "screening.decoder"))
+        everyone = helpers.family(driver)
+        driver.send_signal(signal.SIGTERM)
+        said = noise(driver.communicate(timeout=120)[1])
+        kill(everyone)
+    assert driver.returncode == 3
+    assert said == [f"sslvnet: stopped: by SIGTERM, with {FEW_FILES + 1} files pending"]
+
+
 @pytest.mark.parametrize("files", [6, FEW_FILES + 2])
 def test_a_full_disk_is_a_clear_error_and_the_next_run_recovers(tmp_path, tiny, screen, files):
     helpers.write_archive(tmp_path / "a", files)
