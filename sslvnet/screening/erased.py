@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from sslvnet.screening.identity import patient_key
+from sslvnet.screening.identity import patient_in
 from sslvnet.screening.ledger import size_in
 from sslvnet.screening.row import Row
 
@@ -26,7 +26,7 @@ class Erased:
     def holds(self, row: Row) -> bool:
         if not self.marks:
             return False
-        until = self._until.get(_mark(_patient(row)))
+        until = self._until.get(_mark(patient_in(row)))
         waiting = until and row.written_at and row.written_at.timestamp() <= until
         return (
             bool(waiting) or self.holds_content(row.content_hash) or _owner_mark(row) in self.marks
@@ -54,11 +54,7 @@ def as_table(marks: Iterable[str]) -> pa.Table:
 
 
 def _owner_mark(row: Row) -> str:
-    return _mark(_patient(row), row.content_hash)
-
-
-def _patient(row: Row) -> str | None:
-    return row.patient_id and patient_key(row.issuer, row.site, row.patient_id)
+    return _mark(patient_in(row), row.content_hash)
 
 
 def _mark(*parts: object) -> str:

@@ -16,8 +16,8 @@ from sslvnet.screening.erased import Erased, marks_of
 from sslvnet.screening.identity import (
     FIELDS,
     Identities,
+    filed_as,
     identity_of,
-    is_same_photograph,
     merged,
     naming,
 )
@@ -121,8 +121,8 @@ class Clerk:
 def closing_row(row: Row, status: str, run_id: str, detail: str | None = None) -> Row:
     """The row that ends a file's result."""
     kept: dict[str, Any] = {name: getattr(row, name) for name in (*FILE_COLUMNS, "model_id")}
-    now = {"run_id": run_id, "screened_at": datetime.now(UTC), "status": status, "detail": detail}
-    return Row(**kept | now)
+    kept.update(run_id=run_id, screened_at=datetime.now(UTC))
+    return Row(**kept, status=status, detail=detail)
 
 
 def _copy_scores(source: Row, row: Row) -> None:
@@ -137,7 +137,9 @@ def _follow(row: Row, earlier: Row | None, rulings: list[Row]) -> Row:
     same = earlier and (earlier.naming == row.naming or identity_of(earlier) == identity_of(row))
     ruling = earlier if same else None
     if row.status == "screened":
-        ruling = next((each for each in reversed(rulings) if is_same_photograph(each, row)), ruling)
+        ruling = next(
+            (each for each in reversed(rulings) if filed_as(each) == filed_as(row)), ruling
+        )
     if ruling and ruling.status == "retracted":
         row = closing_row(row, "retracted", row.run_id or "", ruling.detail)
     if earlier:

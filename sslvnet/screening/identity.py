@@ -53,14 +53,13 @@ def identity_of(row: Row) -> Identity:
     return {name: value for name in FIELDS if (value := getattr(row, name)) is not None}
 
 
-def is_same_photograph(one: Row, other: Row) -> bool:
-    """Whether two rows give the same bytes to the same eye of the same patient."""
+def patient_in(row: Row) -> str | None:
+    return row.patient_id and patient_key(row.issuer, row.site, row.patient_id)
 
-    def key(row: Row) -> tuple[Any, ...]:
-        patient = row.patient_id and patient_key(row.issuer, row.site, row.patient_id)
-        return row.content_hash or row.uri, patient, row.eye, row.visit_date
 
-    return key(one) == key(other)
+def filed_as(row: Row) -> tuple[Any, ...]:
+    """The same for rows that give the same bytes to the same eye of the same visit."""
+    return row.content_hash or row.uri, patient_in(row), row.eye, row.visit_date
 
 
 def tag_columns(tags: Mapping[str, str]) -> dict[str, Any]:

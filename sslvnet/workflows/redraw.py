@@ -22,8 +22,8 @@ def redraw(record: Record, rows: Sequence[Any], model: str | None) -> None:
 
     bundles, by_model = _bundles(record, model), defaultdict(list)
     for row in filter(_is_unchanged, rows):
-        work = Work(row.uri, row.source_version, size_in(row.source_version), 0.0)
-        by_model[row.model_id if row.model_id in bundles else next(iter(bundles))].append(work)
+        file = Work(row.uri, row.source_version, size_in(row.source_version), 0.0)
+        by_model[row.model_id if row.model_id in bundles else next(iter(bundles))].append(file)
     for model_id, work in by_model.items():
         order = Order(
             work=[to_table(Work, work)],

@@ -15,7 +15,7 @@ from sslvnet.results.sql.database import Database
 from sslvnet.results.sql.engine import Unreachable
 from sslvnet.results.writer import Writer
 from sslvnet.screening.filing import closing_row
-from sslvnet.screening.identity import is_same_photograph
+from sslvnet.screening.identity import filed_as
 from sslvnet.screening.ledger import Ledger, has_status
 from sslvnet.screening.row import FILE_COLUMNS, Row
 from sslvnet.screening.statuses import CLOSINGS, STATUSES
@@ -71,8 +71,8 @@ def _with_copies(ledger: Ledger, places: np.ndarray) -> list[Row]:
     rows = ledger.fetch(
         [*places, *others[has_status(ledger.rows[others], "screened", "retracted")]]
     )
-    named = [rows[place] for place in places]
-    return [row for row in rows.values() if any(is_same_photograph(row, each) for each in named)]
+    named = {filed_as(rows[place]) for place in places}
+    return [row for row in rows.values() if filed_as(row) in named]
 
 
 def _restored(ledger: Ledger, retracted: Row, why: str) -> Row:

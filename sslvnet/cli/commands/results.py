@@ -126,7 +126,8 @@ def _export(arguments: Namespace) -> int:
         from sslvnet.results.exports.fhir import export_fhir as export_reports
     else:
         from sslvnet.results.exports.sr import export_sr as export_reports  # type: ignore[assignment]
-    written, left_out = export_reports(*_opened(arguments), arguments.to)
+    exported = export_reports(*_opened(arguments), arguments.to)
+    written, left_out = exported.written, exported.left_out
     print(f"Wrote {written:,} reports to {as_text(arguments.to)}")
     for why, visits in Counter(visit.why for visit in left_out).items():
         print(f"Left out {visits:,}: {why}")

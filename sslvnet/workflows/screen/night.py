@@ -139,6 +139,7 @@ def _close_absent(absent: Absent, run: Run) -> Iterator[Filed]:
 
 
 def _judge(record: Record, absent: Absent, run: Run, newly_lost: int) -> Iterator[str]:
-    yield from warning_signs(run, newly_lost, has_status(absent.ledger.rows, "screened").any())
+    any_screened = bool(has_status(absent.ledger.rows, "screened").any())
+    yield from warning_signs(run, newly_lost, any_screened)
     if run.listed and not run.pending:
         yield from emptied_signs(record, run.archive, absent.emptied())

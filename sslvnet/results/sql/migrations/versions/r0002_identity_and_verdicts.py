@@ -19,7 +19,6 @@ def _columns(kind: Any, names: str) -> list[sa.Column[Any]]:
 def upgrade() -> None:
     for table in ("results", "visits", "parts"):
         op.execute(f"DELETE FROM {table}")
-    op.execute("UPDATE runs SET outcome = 'running'")
     shown = [
         *_columns(sa.BigInteger, "dr_grade"),
         *_columns(sa.Double, "prob_referable_dr"),
@@ -48,6 +47,7 @@ def upgrade() -> None:
     for table, columns in added.items():
         for column in columns:
             op.add_column(table, column)
+    op.execute("UPDATE runs SET moved = 0")
     op.create_table(
         "retakes",
         *_columns(_TEXT, "visit_id site patient_id"),
