@@ -39,6 +39,6 @@ def test_every_label_and_column_is_in_view(visit, tiny, tmp_path):
     assert all(title(label) in text for label in LABELS) and "Diseased visits cleared" in text
     assert f"{report['challenge']['score']:.3f}" in page.inner_text("tr:has-text('ODIR')")
     assert page.locator(".alert").count() == 0 and all(pictures_load(page))
-    for width in (1280, 1024):
+    for width in (1280, 1024, 768):
         page.set_viewport_size({"width": width, "height": 800})
         assert not overflows(page)
