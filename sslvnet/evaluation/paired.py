@@ -20,9 +20,7 @@ def paired_figures(a: Scored, b: Scored) -> dict[str, Any]:
 
     Labels count where the dataset has them and both models learned them.
     """
-    labels = [label for label in a.labels if label in b.labels]
-    known = ~np.isnan(sum(_columns(s.targets, s, labels) for s in (a, b)))
-    labels = [label for label, used in zip(labels, known.any(axis=0), strict=True) if used]
+    labels = [label for label in measured_labels(a) if label in measured_labels(b)]
     of_a, of_b = _Figures(a, labels), _Figures(b, labels)
 
     def figures(weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -87,6 +85,12 @@ def quadratic_kappa(truth: np.ndarray, given: np.ndarray, weights: np.ndarray) -
 
     by_chance = mean(truth**2 + given**2) - 2 * mean(truth) * mean(given)
     return 1 - metrics.ratio(mean((truth - given) ** 2), by_chance)
+
+
+def measured_labels(scored: Scored) -> list[str]:
+    """Those that the dataset has and the model learned."""
+    columns = zip(scored.labels, scored.targets.T, strict=True)
+    return [label for label, targets in columns if not np.isnan(targets).all()]
 
 
 def _columns(values: np.ndarray, scored: Scored, labels: list[str]) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from sslvnet.report.worklist import Card
 from sslvnet.results.sql.tables import results, retakes, visits
 
 MAY_HOLD_PHOTOGRAPHS = (
@@ -12,6 +13,7 @@ MAY_HOLD_PHOTOGRAPHS = (
     *("multi_frame", "wide_field"),
 )
 """Reasons of skipped files."""
+BAD_EXPORTS = ("small_field", "two_eyes", "swapped_colours")
 
 
 class Listing(NamedTuple):
@@ -59,6 +61,17 @@ def read_files(
     return _listing(
         connection, query, (skipped, results.c.run_id.desc(), results.c.uri), archive, most
     )
+
+
+def with_bad_exports(files: Listing, cards: Sequence[Card]) -> Listing:
+    """Adds the photographs of open visits that were spoilt on their way from the camera."""
+    rows = [
+        [each.file, card.patient, card.site, each.decision, each.reason, None]
+        for card in cards
+        for each in card.photographs
+        if each.reason in BAD_EXPORTS
+    ]
+    return Listing(files.fields, files.rows + rows, files.total + len(rows))
 
 
 def _listing(

@@ -9,7 +9,7 @@ from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.model.outputs import title
 from sslvnet.report import status
-from sslvnet.report.chores import read_files, read_retakes
+from sslvnet.report.chores import read_files, read_retakes, with_bad_exports
 from sslvnet.report.links import Links
 from sslvnet.report.render import render
 from sslvnet.report.trends import DAYS, read_trends
@@ -17,6 +17,7 @@ from sslvnet.report.worklist import Card, Photograph, read_worklist
 from sslvnet.results.reasons import REASONS
 from sslvnet.results.sql.database import Database, followed
 from sslvnet.results.sql.tables import parts, results, runs, visits
+from sslvnet.system.collector import no_collection
 
 MOST = 25_000
 """Of visits, of retakes and of files. The page says how many more there are."""
@@ -34,6 +35,7 @@ def write_report(database: Database) -> str:
     return location
 
 
+@no_collection()
 def render_report(
     database: Database, links: Links, site: str | None = None, patient: str | None = None
 ) -> str:
@@ -54,6 +56,7 @@ def render_report(
         worklist = read_worklist(connection, links, archive, since, chosen(visits), MOST)
         retakes = read_retakes(connection, archive, chosen(visits), MOST)
         files = read_files(connection, archive, chosen(results), MOST)
+        files = with_bad_exports(files, worklist.listed)
         trends = read_trends(connection, archive, since)
     data = vars(worklist) | {
         "fields": {"visit": Card._fields, "photograph": Photograph._fields},

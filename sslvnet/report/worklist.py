@@ -113,7 +113,8 @@ def _count(connection: sa.Connection, wanted: Sequence[Any]) -> dict[str, int]:
     kinds = visits.c["decision", "urgency"]
     counts: dict[str, int] = defaultdict(int)
     query = sa.select(*kinds, sa.func.count()).where(*wanted).group_by(*kinds)
-    for decision, urgency, count in connection.execute(query):
+    rows: Sequence[Any] = connection.execute(query).all()
+    for decision, urgency, count in rows:
         counts[decision] += count
         counts["urgent"] += count if urgency == "urgent" else 0
     return counts
@@ -127,9 +128,9 @@ def _previous(connection: sa.Connection, patients: set[str]) -> dict[str, str]:
         .where(*_COUNTING, among(connection, results.c.patient, patients))
         .group_by(*own)
     )
+    rows: Sequence[Any] = connection.execute(query).all()
     ordered = sorted(
-        (patient, day or written.date(), written, key)
-        for patient, key, day, written in connection.execute(query)
+        (patient, day or written.date(), written, key) for patient, key, day, written in rows
     )
     pairs = zip(ordered, ordered[1:], strict=False)
     return {later[-1]: before[-1] for before, later in pairs if before[0] == later[0]}
@@ -144,11 +145,11 @@ def _photographs(
     by_visit, inside, width = defaultdict(list), archive + "/", len(COLUMN_LABELS)
     for row in connection.execute(query).all():
         key, uri, eye, view, decision, reason, found, grade, picture, more, *figures = row
-        chances, maps = figures[:width], zip(COLUMN_LABELS, figures[width:], strict=True)
+        chances, maps = figures[:width], dict(zip(COLUMN_LABELS, figures[width:], strict=True))
         if more:
             named = by_label(row, "prob")
             labels += [label for label in named if label not in labels]
-            chances, maps = [named.get(label) for label in labels], by_label(row, "gradcam").items()  # type: ignore[assignment]
+            chances, maps = [named.get(label) for label in labels], by_label(row, "gradcam")
         # Figures of an unreadable photograph would only mislead.
         chances = [] if decision in (None, "ungradable") else chances
         by_visit[key].append(
@@ -156,7 +157,7 @@ def _photographs(
                 *(uri.removeprefix(inside), eye, view, decision, reason, _names(found), grade),
                 [None if chance is None else round(100 * chance) for chance in chances],
                 picture and links.picture(picture),
-                {label: links.picture(overlay) for label, overlay in maps if overlay},
+                {label: links.picture(overlay) for label, overlay in maps.items() if overlay},
                 links.original(uri),
             )
         )

@@ -3,11 +3,10 @@
 import json
 from typing import Any
 
-import numpy as np
-
 from sslvnet.datasets.dataset import load_dataset
 from sslvnet.evaluation.jobs import EvaluateJob
 from sslvnet.evaluation.measures import measure
+from sslvnet.evaluation.paired import measured_labels
 from sslvnet.evaluation.scored import Scored
 from sslvnet.evaluation.unseen import load_unseen
 from sslvnet.inference.predictor import Predictor
@@ -27,12 +26,11 @@ def evaluate(job: EvaluateJob) -> dict[str, Any]:
     )
     predictor = Predictor(bundle)
     scored = Scored.of(dataset, predictor)
-    known = ~np.isnan(scored.targets).all(axis=0)
-    report = {
+    report: dict[str, Any] = {
         "model_id": bundle.model_id,
         "precision": predictor.mode,
         "dataset": storage.resolve(job.dataset),
-        "labels": [label for label, used in zip(point.labels, known, strict=True) if used],
+        "labels": measured_labels(scored),
         "images": len(scored.targets),
         "patients": len(set(scored.dataset.patients)),
         "seen_images_left_out": left_out,

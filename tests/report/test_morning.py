@@ -14,12 +14,13 @@ from sslvnet.io.columns import to_table
 from sslvnet.report import morning
 from sslvnet.report.links import Links
 from sslvnet.report.morning import write_report
-from sslvnet.report.status import page_is_behind
+from sslvnet.report.status import page_is_behind, write_status
 from sslvnet.results.reasons import REASONS
 from sslvnet.results.record import Record
-from sslvnet.results.run import now
+from sslvnet.results.run import Run, now
 from sslvnet.results.sql.database import Database
 from sslvnet.results.verdicts.verdict import Verdict
+from sslvnet.screening.erased import as_table
 from sslvnet.screening.identity import patient_key
 from sslvnet.screening.row import Row
 from tests.browser import overflows
@@ -194,7 +195,7 @@ def test_the_viewer_crosses_pages_and_returns_to_the_right_one(visit, clinic):
     page.locator("a.thumb").last.click()
     page.keyboard.press("ArrowDown")
     name = page.locator("#viewer-title").inner_text().split(" · ")[0]
-    page.click("#close")
+    page.evaluate("() => [1, 2].forEach(() => document.getElementById('close').click())")
     expect(page.locator("#page")).to_have_text("Page 2 of 2")
     assert f"Patient {patients(page)[0]}" == name and focused(page).startswith(name)
 
@@ -222,6 +223,30 @@ def test_retakes_do_not_depend_on_the_visits_decision(visit, clinic):
     assert cells[:6] == ["112", "north", "2026-03-01", "Left eye", REASONS["blurred"], "Refer"]
     page.click("#list a")
     expect(page.locator("#viewer-title")).to_have_text("Patient 112 · Left eye")
+
+
+def test_a_bad_export_is_the_operators_and_no_retake(visit, tmp_path):
+    rows = eyes(1, "no_finding", "ungradable", reason="swapped_colours")
+    page = visit(write_report(commit(tmp_path, None, rows)))
+    assert page.locator("nav span").all_inner_texts()[:3] == ["1", "0", "1"]
+    page.click("#to-files")
+    expect(page.locator("#list")).to_contain_text(REASONS["swapped_colours"])
+
+
+def test_a_refused_nights_words_do_not_outlive_an_erasure(tmp_path):
+    database = commit(tmp_path, None, eyes(1, "refer", "refer"))
+    record = database.record
+    refused = Run(archive="/a", model_id="", outcome="failed", problems=["row 2: P7734 is twice"])
+
+    def everything():
+        write_report(database)
+        return "".join(path.read_text() for path in (tmp_path / "report").iterdir())
+
+    write_status(record, refused)
+    assert "P7734" in everything()
+    record.erasures.append(as_table(["mark"]))
+    assert "P7734" not in everything()
+    assert '"outcome": "failed"' in (tmp_path / "report/status.js").read_text()
 
 
 def listed(page):

@@ -118,6 +118,7 @@ function returnTo({visit, place}) {
 }
 
 function restore() {
+  closing = false;
   draw();
   const {focus, top} = history.state ?? {};
   $(focus)?.focus({preventScroll: true});

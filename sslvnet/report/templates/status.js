@@ -29,10 +29,10 @@ function warnings(run, heard) {
 
 function showStatus(run, heard = true) {
   latest = run;
-  const unread = lists.files.filter(file => file.status !== "skipped").length;
+  const unread = lists.files.filter(file => ["failed", "deferred"].includes(file.status)).length;
   $("outcome").replaceChildren(`The latest run began ${moment(run.started_at)}. `,
     el("b", {class: run.outcome === "clean" ? "good" : "bad"}, ENDINGS[run.outcome]),
-    unread ? el("a", {href: "#view=files"}, `${unread < data.files.total && unread === lists.files.length ? "At least " : ""}${counted(unread, "file")} could not be read.`) : "");
+    unread ? el("a", {href: "#view=files"}, `${lists.files.length < data.files.total && !lists.files.some(file => file.status === "skipped") ? "At least " : ""}${counted(unread, "file")} could not be read.`) : "");
   const alerts = el("div", {}, warnings(run, heard).map(([head, text]) => el("p", {class: "card alert"}, head && el("b", {}, head + " "), text)));
   if (alerts.textContent !== $("alerts").textContent) $("alerts").replaceChildren(alerts);
   const counts = [...document.querySelectorAll("[data-count]")].map(heading => heading.dataset.count);

@@ -1,7 +1,7 @@
 // One photograph, large. The tools stay as they are set from one photograph to the next.
 const viewer = $("viewer"), stage = $("stage");
 const tools = {map: 0, redFree: false, previous: 0};
-let viewed = null;
+let viewed = null, closing = false;
 
 const mapsOf = photograph => Object.entries(photograph.maps);
 
@@ -94,7 +94,10 @@ function retool(changes) {
 }
 
 function closeViewer() {
-  if (history.state?.stepped) history.back();
+  // Going back takes a moment, and a second key press must not go back twice.
+  if (closing) return;
+  closing = Boolean(history.state?.stepped);
+  if (closing) history.back();
   else go({visit: "", photo: ""});
 }
 

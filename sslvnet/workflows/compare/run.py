@@ -100,9 +100,8 @@ class _Run:
             if row.status != "skipped":
                 for load, said in zip(loads, seen.predictions or [Prediction()] * 2, strict=True):
                     load.add(row, said)
-        report = self._report(archive) | {
-            "older_files_left_out": len(files[job.limit or len(files) :])
-        }
+        report = self._report(archive)
+        report["older_files_left_out"] = len(files) - len(files[: job.limit])
         report["workload"]["visits"] = dict(
             zip("ab", (each.visits() for each in loads), strict=True)
         )
