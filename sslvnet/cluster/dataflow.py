@@ -33,7 +33,7 @@ Tables = Generator[pa.Table, None, None]
 
 WAVE_FILES = 2**19
 _WAVE_BLOCKS, _CPU_BLOCK = 8192, 16
-_FRUITLESS_TRIES, _STOP_SECONDS = 3, 20
+_FRUITLESS_TRIES = 3
 _ACTOR_BYTES = 1.5 * 2**30
 _CORES_A_GPU = 64
 _NOTHING = SCHEMA.empty_table()
@@ -146,13 +146,11 @@ def _arrivals(work: pa.Table, unit: Unit, order: Order, setup: actors.Setup) -> 
             patience.renew()
     finally:
         stopping.set()
-        for _ in range(_STOP_SECONDS):
-            # Ray Data has no call that cancels a dataset. Its finaliser does, even with no output.
-            for dataset in made:
-                dataset.__del__()
-            thread.join(1)
-            if not thread.is_alive():
-                break
+        # Ray Data has no call that cancels a dataset. Its finaliser does, once a block has come.
+        # Before that, the first block or the end of the session stops it.
+        for dataset in made:
+            dataset.__del__()
+        thread.join(2)
 
 
 def _dataset(work: pa.Table, unit: Unit, job: ScreenJob, setup: actors.Setup) -> Any:
