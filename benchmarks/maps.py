@@ -1,7 +1,9 @@
-"""How often a map's peak lies on what it should show, by the masks of IDRiD's 81 segmented eyes.
+"""How often a map's peak lies on what it should show, within half a cell.
 
-A peak counts when it is within half a cell of the mask. `chance` is the share of the field that
-is. IDRiD's eyes have retinopathy, and their glaucoma maps are drawn whether or not it is called.
+Retinopathy maps are held against the lesion masks of IDRiD's 81 segmented eyes. Those eyes have no
+known glaucoma, so glaucoma maps come from ODIR's unseen and validation eyes in which the model finds it.
+There the disc is taken to be the brightest blob, a rule that is checked on IDRiD's disc masks.
+`chance` is the share of the field that would count.
 """
 
 import argparse
@@ -12,10 +14,14 @@ import numpy as np
 
 from benchmarks.harness import show
 from sslvnet import load_model
+from sslvnet.datasets.dataset import load_dataset
 from sslvnet.imaging.reading import read_retina
 from sslvnet.imaging.retina import crop_retina
+from sslvnet.inference.predictor import Predictor
 
-MASKS = {"glaucoma": ("OD",), "diabetic_retinopathy": ("MA", "HE", "EX", "SE")}
+_LESIONS = ("MA", "HE", "EX", "SE")
+_DISC_RADIUS = 0.075
+"""As a share of the field's width."""
 _MARK, _HALF_CELL = (0, 0, 255), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (33, 33))
 
 
@@ -29,25 +35,69 @@ def near_mask(photograph: Path, masks: list[Path], size: int) -> np.ndarray:
     return cv2.dilate(marked, _HALF_CELL) > 0
 
 
+def brightest_blob(pixels: np.ndarray) -> tuple[int, int]:
+    """The (x, y) of the disc-sized patch that most outshines its surroundings."""
+    inside, size = pixels.any(axis=2).astype(np.float32), len(pixels)
+    light = pixels[..., :2].sum(axis=2, dtype=np.float32)
+    near, far = (
+        cv2.blur(light, (side, side)) / (cv2.blur(inside, (side, side)) + 0.05)
+        for side in (size // 10, size // 4)
+    )
+    x, y = cv2.minMaxLoc((near - far) * inside)[3]
+    return x, y
+
+
+def peak(heat: np.ndarray, size: int) -> tuple[int, int]:
+    x, y = cv2.minMaxLoc(cv2.resize(heat, (size, size)))[3]
+    return x, y
+
+
+def on_idrid(predictor: Predictor, folder: Path) -> None:
+    size, rows = predictor.bundle.architecture.image_size, []
+    for photograph in sorted(folder.rglob("IDRiD_*.jpg")):
+        pixels = read_retina(str(photograph), size).pixels
+        lesions, disc = (
+            near_mask(
+                photograph,
+                [m for k in kinds for m in folder.rglob(f"{photograph.stem}_{k}.tif")],
+                size,
+            ).T
+            for kinds in (_LESIONS, ("OD",))
+        )
+        retinopathy, glaucoma = (
+            peak(predictor.heat_map(pixels, label), size)
+            for label in ("diabetic_retinopathy", "glaucoma")
+        )
+        chance = lesions.T[pixels.any(axis=2)].mean()
+        rows.append((lesions[retinopathy], chance, disc[glaucoma], disc[brightest_blob(pixels)]))
+    names = ("retinopathy_on_lesion", "chance", "glaucoma_on_disc", "blob_on_disc")
+    show("IDRiD", eyes=len(rows), **dict(zip(names, np.mean(rows, axis=0), strict=True)))
+
+
+def on_odir(predictor: Predictor, folder: Path) -> None:
+    bundle, odir = predictor.bundle, load_dataset(str(folder))
+    trained_on = odir.shares_patient_with({*bundle.seen} - {*bundle.held_out.get("validation", ())})
+    uris, hits = odir.uris[~trained_on & (odir.answers(["glaucoma"])[:, 0] == 1)], []
+    size = bundle.architecture.image_size
+    reach = _DISC_RADIUS * size + len(_HALF_CELL) // 2
+    for prediction, retina in predictor.stream(list(uris)):
+        if retina and "glaucoma" in prediction.gradcam:
+            offset = np.subtract(
+                peak(prediction.gradcam["glaucoma"], size), brightest_blob(retina.pixels)
+            )
+            hits.append(np.hypot(*offset) <= reach)
+    show("ODIR", glaucoma_found=len(hits), on_disc=np.mean(hits), chance=(2 * reach / size) ** 2)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("odir", type=Path)
     parser.add_argument("idrid", type=Path, help="IDRiD's folder `A. Segmentation`.")
     parser.add_argument("--model")
     options = parser.parse_args()
     predictor = load_model(options.model)
-    size = predictor.bundle.architecture.image_size
-    for label, kinds in MASKS.items():
-        hits, chances = [], []
-        for photograph in sorted(options.idrid.rglob("IDRiD_*.jpg")):
-            masks = [m for k in kinds for m in options.idrid.rglob(f"{photograph.stem}_{k}.tif")]
-            near, pixels = (
-                near_mask(photograph, masks, size),
-                read_retina(str(photograph), size).pixels,
-            )
-            heat = cv2.resize(predictor.heat_map(pixels, label), (size, size))
-            hits.append(near.flat[heat.argmax()])
-            chances.append(near[pixels.any(axis=2)].mean())
-        show(label, eyes=len(hits), peak_on_mask=np.mean(hits), chance=np.mean(chances))
+    on_odir(predictor, options.odir)
+    on_idrid(predictor, options.idrid)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,12 @@ from sslvnet import load_model
 from sslvnet.evaluation.fidelity import compare
 from sslvnet.evaluation.unseen import load_unseen
 from sslvnet.imaging.quality import measure
+from sslvnet.imaging.reading import read_retina
 from sslvnet.imaging.retina import crop_retina, load_retina
 from sslvnet.inference import triage
 from sslvnet.inference.prediction import Prediction
 from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.runtimes.precision import REFERENCE
-from sslvnet.io import storage
-from sslvnet.model.outputs import LABELS
 
 
 def _half(pixels: np.ndarray, axis: int, colour: tuple[int, int, int]) -> np.ndarray:
@@ -63,7 +62,10 @@ def masking(predictor: Predictor, pixels: np.ndarray, predictions: list[Predicti
         after = triage.probabilities(
             predictor.bundle.operating_point, predictor.outputs(masked).logits
         )
-        drops.append(prediction.probabilities[label] - after[:, LABELS.index(label)])
+        drops.append(
+            prediction.probabilities[label]
+            - after[:, predictor.bundle.operating_point.labels.index(label)]
+        )
     hottest, random = np.array(drops).T
     show(
         "masking",
@@ -83,6 +85,35 @@ def twins(predictor: Predictor, camera: Path, preprocessed: Path) -> None:
         for folder in (camera, preprocessed)
     )
     show("twins", pairs=len(names), mean_difference=np.abs(a - b).mean())
+
+
+def resaving(predictor: Predictor, camera: Path) -> None:
+    """Each camera file's pixels as PNG, against the same saved as JPEG of quality 92."""
+    point, size, changes = (
+        predictor.bundle.operating_point,
+        predictor.bundle.architecture.image_size,
+        [],
+    )
+    for path in sorted(camera.iterdir()):
+        pixels = cv2.imread(str(path))
+        forms = (
+            (".png", (cv2.IMWRITE_PNG_COMPRESSION, 0)),
+            (".jpg", (cv2.IMWRITE_JPEG_QUALITY, 92)),
+        )
+        pair = (
+            load_retina(cv2.imencode(kind, pixels, how)[1].tobytes(), kind, size).pixels
+            for kind, how in forms
+        )
+        clean, saved = triage.probabilities(point, predictor.outputs(pair).logits)
+        changes.append(np.abs(clean - saved).max())
+    over = int(np.greater(changes, 0.05).sum())
+    show(
+        "JPEG 92",
+        photographs=len(changes),
+        median=np.median(changes),
+        largest=max(changes),
+        over_5_points=over,
+    )
 
 
 def non_fundus(predictor: Predictor, folder: Path) -> None:
@@ -115,9 +146,7 @@ def main() -> None:
     bundle = predictor.bundle
     test = load_unseen(str(options.odir), bundle)[0]
     test = test.take(np.random.default_rng(0).permutation(len(test))[: options.fidelity_only])
-    retinas = [
-        load_retina(storage.read(uri), uri, bundle.architecture.image_size) for uri in test.uris
-    ]
+    retinas = [read_retina(uri, bundle.architecture.image_size) for uri in test.uris]
     pixels = np.array([retina.pixels for retina in retinas])
     exact = Predictor(bundle, mode=REFERENCE).outputs(pixels).logits
     show(
@@ -143,6 +172,7 @@ def main() -> None:
         )
     if options.camera:
         twins(predictor, options.camera, options.odir / "preprocessed_images")
+        resaving(predictor, options.camera)
     if options.non_fundus:
         non_fundus(predictor, options.non_fundus)
 

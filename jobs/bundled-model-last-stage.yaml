@@ -1,24 +1,24 @@
 # yaml-language-server: $schema=../schemas/finetune.schema.json
-# The run that wrote the model in the package. It continues two earlier models, which
+# The run that wrote the model in the package. It continues the average of two earlier models, which
 # docs/model-card.md describes. bundled-model.yaml needs neither.
 job: finetune
 dataset: data/odir
 collections:
-  - {dataset: data/vietai/sslvnet.csv, weight: 0.4}
-  - {dataset: data/jsiec/sslvnet.csv, weight: 0.6}
-  - {dataset: data/hygd/sslvnet.csv, weight: 0.25}
-  - {dataset: data/idrid/sslvnet.csv, weight: 1.2}
+  - {dataset: data/vietai/sslvnet.csv, weight: 0.3}
+  - {dataset: data/jsiec/sslvnet.csv, weight: 0.4}
+  - {dataset: data/hygd/sslvnet.csv, weight: 0.15}
+  - {dataset: data/idrid/sslvnet.csv, weight: 1}
 init: models/average
-teachers: [models/average, models/five-collections]
+teachers: [models/average]
 out: runs/bundled
 preset: small
 epochs: 3
 recipe:
-  batch_size: 24
-  learning_rate: 1.5e-4
+  batch_size: 16
+  learning_rate: 1.2e-4
   vit_rate_scale: 0.15
   class_weight_power: 0.3
   strong_epochs: 2
-  average_epochs: 1
-  distil_weight: 0.7
+  average_epochs: 0.8
+  distil_weight: 0.5
   mirror_teachers: false

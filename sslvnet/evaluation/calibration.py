@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from sslvnet.evaluation.clearing import is_diseased, is_healthy  # noqa: F401
 from sslvnet.evaluation.metrics import errors_by_certainty
 from sslvnet.inference import triage
 from sslvnet.model.outputs import OperatingPoint

@@ -20,9 +20,3 @@ def evidence(head: Head, features: Features) -> Tensor:
     if head.spots is not None:
         added = added + head.spots.shares(features["cnn"]).view(added.shape)
     return added.permute(0, 3, 1, 2)
-
-
-def grad_cam(head: Head, features: Features, images: Tensor, labels: Tensor) -> Tensor:
-    """One (h, w) map in 0..1 for each pair of an image in the batch and a label."""
-    heat = evidence(head, features)[images, labels].relu()
-    return heat / heat.amax(dim=(1, 2), keepdim=True).clamp(min=1e-20)

@@ -32,9 +32,6 @@ def title(label: str) -> str:
     return "AMD" if label == "amd" else label.replace("_", " ").capitalize()
 
 
-TITLES = {label: title(label) for label in LABELS}
-
-
 def kind_of(name: str) -> Kind:
     return "grade" if name in GRADES else "eye" if name == RIGHT_EYE else "label"
 

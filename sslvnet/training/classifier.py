@@ -21,7 +21,7 @@ class Classifier:
         self.examples, head = examples, network.head
         freeze(network, recipe)
         self.inputs: dict[str, Shards] = {"pixels": examples.pixels}
-        if recipe.frozen_backbones:
+        if recipe.frozen_backbones or recipe.linear_probe:
             self.inputs = {
                 n: cached_features(b, examples.pixels) for n, b in network.branches.items()
             }

@@ -14,12 +14,12 @@ __all__ = ["finetune", "finetuning_summary", "plan_finetuning"]
 
 
 def finetune(plan: FinetunePlan) -> None:
-    recipe = plan.job.full_recipe()
+    recipe = plan.recipe
     network = plan.start.network(plan.job.full_architecture(), recipe, plan.point.names)
     with plan.examples() as examples:
         progress = Classifier(network, recipe, examples).fit(plan.run)
         if workers.rank() == 0:
-            bundle, weights = finish(network, examples, plan.point, recipe.compact_weights)
+            bundle, weights = finish(network, examples, plan)
             positives = (examples.targets[examples.rows("train")] == 1).sum(axis=0)
             training = {
                 "dataset": "ODIR-5K" if plan.dataset.is_odir else "label table",
@@ -58,5 +58,6 @@ def finetuning_summary(plan: FinetunePlan) -> dict[str, Any] | None:
         "validation": bundle.training["history"][best - 1],
         "labels_not_learned": [output.name for output in point.outputs if not output.learned],
         "kept_from_init": plan.kept,
+        "linear_probe": plan.recipe.linear_probe,
         "can_clear_eyes": point.clear_below > 0 and all(point.learned[1:]),
     }

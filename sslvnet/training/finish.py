@@ -20,22 +20,22 @@ from sslvnet.inference.triage import calibrated
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.network import SSLVNet
 from sslvnet.model.outputs import OperatingPoint, Output
-from sslvnet.model.weights import Tensors, pack
+from sslvnet.model.weights import Tensors, pack, section, unpack
 from sslvnet.system.hardware import default_device
 from sslvnet.training.examples import Examples
+from sslvnet.training.plan import FinetunePlan
 
 _NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64
 _NOVELTY_LIMIT = 0.33
 _CASES_TO_RECALIBRATE = 5
 
 
-def finish(
-    network: SSLVNet, examples: Examples, point: OperatingPoint, compact: bool
-) -> tuple[Bundle, bytes]:
+def finish(network: SSLVNet, examples: Examples, plan: FinetunePlan) -> tuple[Bundle, bytes]:
     """Everything is fitted on the weights as stored, rounding included.
 
-    `point` stands wherever the validation images are too few to replace it.
+    The plan's operating point stands wherever the validation images are too few to replace it.
     """
+    point, compact, start = plan.point, plan.recipe.compact_weights, plan.start
     train, validation = examples.rows("train"), examples.rows("validation")
     some = _balanced(
         train,
@@ -50,10 +50,15 @@ def finish(
     tensors = network.eval().state_dict()
     reference = Predictor(bundle, pack(tensors, compact=compact), mode=REFERENCE)
     outputs, targets = reference.outputs(images()), examples.targets[validation]
-    # The ViT, where there is one, tells pictures from retinas better alone than with the CNN.
-    channels = list(network.branches.values())[-1].channels
-    line = _fit_gate(reference, images(some), 2 * len(some) // 3 + 4, channels)
-    strangeness = novelty(line, torch.from_numpy(outputs.embeddings))
+    if plan.recipe.linear_probe and start.bundle and (limit := start.bundle.novelty_limit):
+        # The features are the starting model's, so its gate still holds.
+        line = section(unpack(start.weights), "novelty")
+    else:
+        # The ViT, where there is one, tells pictures from retinas better alone than with the CNN.
+        channels = list(network.branches.values())[-1].channels
+        line = _fit_gate(reference, images(some), 2 * len(some) // 3 + 4, channels)
+        strangeness = novelty(line, torch.from_numpy(outputs.embeddings))
+        limit = max(_NOVELTY_LIMIT, strangeness.quantile(0.975).item())
 
     batches = (
         torch.tensor(image[None], device=default_device()) for image in images(some[:_RANGE_IMAGES])
@@ -69,7 +74,7 @@ def finish(
         bundle,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         operating_point=fit_uncertainty(point, outputs.logits, outputs.samples, targets),
-        novelty_limit=max(_NOVELTY_LIMIT, strangeness.quantile(0.975).item()),
+        novelty_limit=limit,
     )
     return replace(
         bundle, fidelity=measure_modes(bundle, weights, images, outputs.logits, targets)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class FinetunePlan:
     job: FinetuneJob | AblateJob
+    recipe: Recipe
     run: RunFolder
     dataset: Dataset
     split: np.ndarray
@@ -35,7 +36,7 @@ class FinetunePlan:
     point: OperatingPoint
     """The outputs to train, with the calibration and limits that the starting model had."""
     kept: list[str]
-    """The outputs that these images cannot teach, so the starting model does."""
+    """The outputs that these images cannot teach, so stay as the starting model had them."""
     teachers: list[Teacher]
     sides: Sides
     """Of every image that this run, its start or its teachers have met."""
@@ -67,14 +68,14 @@ class FinetunePlan:
                 )
             examples = Examples(pixels, targets, split, names, collection, weights)
             if self.teachers:
-                mirror = self.job.full_recipe().mirror_teachers
+                mirror = self.recipe.mirror_teachers
                 examples = replace(examples, taught=taught_logits(self.teachers, examples, mirror))
             yield examples
 
 
 def plan_finetuning(job: FinetuneJob | AblateJob) -> FinetunePlan:
     recipe, run = job.full_recipe(), RunFolder(job.out)
-    if recipe.frozen_backbones and recipe.joint_weight:
+    if (recipe.frozen_backbones or recipe.linear_probe) and recipe.joint_weight:
         raise UserError("The joint loss trains the backbones, so they cannot be frozen.")
     # An ablation is the paper's: one collection, its eight labels, and no teacher.
     more = job if isinstance(job, FinetuneJob) else FinetuneJob(dataset=job.dataset, out=job.out)
@@ -97,7 +98,13 @@ def plan_finetuning(job: FinetuneJob | AblateJob) -> FinetunePlan:
 
     point, kept = _outputs(training, start.point, recipe, more is job)
     teachers = [Teacher(bundle, _shared(point, bundle.operating_point)) for bundle, _ in teaching]
-    if kept and start.bundle:
+    few = sum(map(len, training)) < recipe.probe_below and not recipe.joint_weight
+    if few and {*kept} & {*labels[1:]}:
+        # Few images cannot hold a network to what it knew of a disease that none of them shows.
+        recipe = replace(recipe, linear_probe=True)
+    if kept and recipe.linear_probe:
+        recipe = replace(recipe, weight_decay=0.0)
+    elif kept and start.bundle:
         teachers.append(Teacher(start.bundle, tuple(kept)))
     data = [
         (d.hashes, d.answers(point.names), weight) for d, weight in [(dataset, 1), *collections]
@@ -112,6 +119,7 @@ def plan_finetuning(job: FinetuneJob | AblateJob) -> FinetunePlan:
     save_split(run, dataset, split, training[1:])
     return FinetunePlan(
         job=job,
+        recipe=recipe,
         run=run,
         dataset=dataset,
         split=split,

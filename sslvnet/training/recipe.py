@@ -23,6 +23,12 @@ class Recipe:
     frozen_cnn_stages: int = option("Leave the CNN's stem and first stages as they are.", 0, ge=0)
     frozen_vit_blocks: int = option("Leave the ViT's embedding and first blocks.", 0, ge=0)
     frozen_backbones: bool = option("Train only the head, on features computed once.", False)
+    linear_probe: bool = option("Train only the outputs' own weights, on such features.", False)
+    probe_below: int = option(
+        "With fewer training images, a run that must keep a disease from init is a linear probe.",
+        2000,
+        ge=0,
+    )
     pretrained: bool = option("Start from the backbones' published weights.", True)
     augment: bool = option("Vary geometry, colour and sharpness.", True)
     strong_epochs: int | None = option(

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from sslvnet.imaging.retina import crop_retina
-from sslvnet.inference.gradcam import evidence, grad_cam
+from sslvnet.inference.gradcam import evidence
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.network import SSLVNet
 from tests.helpers import needs, retina
@@ -46,9 +46,8 @@ def test_maps_match_pytorch_grad_cam(attention):
         network.head.attention[-2].weight.data *= 30
         network.head.attention.register_forward_hook(lambda _, __, weights: weights.detach())
     with torch.no_grad():
-        labels = torch.arange(8)
-        ours = grad_cam(network.head, network.forward_features(pixels), 0 * labels, labels).numpy()
-    shown = np.flatnonzero(ours.max(axis=(1, 2)) == 1)
+        ours = evidence(network.head, network.forward_features(pixels))[0].relu().numpy()
+    shown = np.flatnonzero(ours.max(axis=(1, 2)))
     assert len(shown) > 2
     with AtMapSize(CnnVote(network), [network.backbones["cnn"]]) as cam:
         for label in shown:

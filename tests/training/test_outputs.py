@@ -50,7 +50,9 @@ def table(tmp_path_factory):
 
 
 def job(table, out, **settings):
-    return FinetuneJob(dataset=str(table), out=str(out), preset="tiny", recipe=RECIPE, **settings)
+    return FinetuneJob(
+        dataset=str(table), out=str(out), preset="tiny", **{"recipe": RECIPE} | settings
+    )
 
 
 @pytest.fixture(scope="module")
@@ -95,10 +97,17 @@ def test_tuning_on_one_label_keeps_the_others_and_the_limits(table, ninth, tmp_p
         *summary["kept_from_init"]
     }
     assert read_bundle(tmp_path / "run").operating_point.clear_below <= 0.6
-    healthy, sick = load_model(tmp_path / "run").predict(
-        table.parent / "images" / name for name in ("0_left.jpg", "2_left.jpg")
-    )
-    assert healthy.decision != "refer" and "vein_occlusion" in sick.labels
+    images = [table.parent / f"images/{patient}_left.jpg" for patient in range(3)]
+    old, new = (load_model(model).predict(images) for model in (start.location, tmp_path / "run"))
+    assert [p.decision == "refer" for p in new] == [False, True, True]
+    for a, b in zip(old, new, strict=True):
+        changed = {k for k, v in a.probabilities.items() if abs(v - b.probabilities[k]) > 1e-6}
+        assert changed == {"diabetic_retinopathy"} and a.quality == b.quality
+
+    plenty = replace(RECIPE, probe_below=10)
+    plan = plan_finetuning(job(partial, tmp_path / "whole", init=start.location, recipe=plenty))
+    (teacher,) = plan.teachers
+    assert not plan.recipe.linear_probe and list(teacher.outputs) == summary["kept_from_init"]
 
 
 def test_a_label_that_the_table_lacks_is_named(table, tmp_path):

@@ -1,5 +1,7 @@
 """Runs that build on other runs or on further collections."""
 
+import hashlib
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +18,7 @@ from sslvnet.inference.predictor import Predictor
 from sslvnet.inference.runtimes.precision import REFERENCE
 from sslvnet.model.bundle import read_bundle
 from sslvnet.model.outputs import LABELS, RIGHT_EYE
+from sslvnet.model.weights import pack, unpack
 from sslvnet.training.classifier import Classifier
 from sslvnet.training.examples import Examples, Sampler
 from sslvnet.training.finetune import finetune, plan_finetuning
@@ -97,25 +100,30 @@ def test_distillation_is_the_divergence_of_softened_answers():
 
 
 def test_a_student_learns_from_its_teacher_where_labels_are_unknown(dataset, trained, tmp_path):
-    recipe = replace(RECIPE, augment=False, mirror_teachers=False, epochs=6)
-    plan = plan_finetuning(job(dataset, tmp_path, teachers=(str(trained),), recipe=recipe))
+    """The teacher is bent to believe in glaucoma, which no image is labelled for."""
+    bundle = read_bundle(trained)
+    tensors = unpack(bundle.read_weights())
+    for name in filter(re.compile(r"head\.outputs\.\w+\.bias").match, tensors):
+        tensors[name][2] += 3
+    weights = pack(tensors)
+    teacher = replace(
+        bundle,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        operating_point=bundle.operating_point.with_output("glaucoma", learned=True),
+    ).save(tmp_path / "teacher", weights)
+    plan = plan_finetuning(job(dataset, tmp_path / "run", teachers=(teacher.location,), epochs=3))
     with plan.examples() as examples:
         train, test = examples.rows("train"), examples.rows("test")
-        teacher = Predictor(read_bundle(trained), mode=REFERENCE)
-        logits = teacher.outputs(examples.pixels.stack(train)).logits
-        np.testing.assert_allclose(examples.taught[train, :2], logits[:, :2], atol=0.02)
-        assert np.isnan(examples.taught[test]).all() and np.isnan(examples.taught[:, 2:]).all()
+        pixels, reference = examples.pixels.stack(train), Predictor(teacher, mode=REFERENCE)
+        logits = sum(reference.outputs(view).logits for view in (pixels, pixels[:, :, ::-1])) / 2
+        np.testing.assert_allclose(examples.taught[train, :3], logits[:, :3], atol=0.02)
+        assert np.isnan(examples.taught[test]).all() and np.isnan(examples.taught[:, 3:]).all()
 
-        unlabelled = replace(examples, targets=np.full_like(examples.targets, np.nan))
-        student = Classifier(
-            plan.start.network(plan.job.full_architecture(), recipe), recipe, unlabelled
-        )
+        network = plan.start.network(plan.job.full_architecture(), RECIPE)
+        student = Classifier(network, plan.job.full_recipe(), examples)
         student.trainer.fit(plan.run)
-        answers, sick = (
-            student.logits(student.objective, test)[:, 1],
-            examples.targets[test, 1] == 1,
-        )
-    assert answers[sick].min() > answers[~sick].max()
+        answers = student.logits(student.objective, test)
+    assert answers[:, 2].min() > 1 > answers[:, 3:].max()
 
 
 def test_a_mirrored_view_is_the_other_eye():

@@ -112,6 +112,8 @@ def _with_twins(batch: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def freeze(network: SSLVNet, recipe: Recipe) -> None:
+    if recipe.linear_probe:
+        network.requires_grad_(False).head.outputs.requires_grad_()
     if recipe.frozen_backbones:
         network.backbones.requires_grad_(False)
     counts = {"cnn": recipe.frozen_cnn_stages, "vit": recipe.frozen_vit_blocks}
