@@ -19,7 +19,6 @@ from sslvnet.inference.runtimes.precision import REFERENCE
 from sslvnet.inference.triage import calibrated
 from sslvnet.model.bundle import Bundle
 from sslvnet.model.network import SSLVNet
-from sslvnet.model.outputs import OperatingPoint, Output
 from sslvnet.model.weights import Tensors, pack, section, unpack
 from sslvnet.system.hardware import default_device
 from sslvnet.training.examples import Examples
@@ -27,7 +26,6 @@ from sslvnet.training.plan import FinetunePlan
 
 _NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64
 _NOVELTY_LIMIT = 0.33
-_CASES_TO_RECALIBRATE = 5
 
 
 def finish(network: SSLVNet, examples: Examples, plan: FinetunePlan) -> tuple[Bundle, bytes]:
@@ -65,7 +63,8 @@ def finish(network: SSLVNet, examples: Examples, plan: FinetunePlan) -> tuple[Bu
     )
     tensors |= int8_ranges(network, batches) | {f"novelty.{name}": v for name, v in line.items()}
     weights = pack(tensors, compact=compact)
-    point = fit_outputs(point, outputs.logits, targets, _to_refit(point, targets))
+    refit = (cases_per_label(targets) > 0) & [output.learned for output in point.outputs]
+    point = fit_outputs(point, outputs.logits, targets, refit)
     complete = covers_every_disease(targets[:, : len(point.labels)])
     ceiling = 1.0 if complete else point.clear_below or 1.0
     probability = calibrated(point, outputs.logits)
@@ -79,14 +78,6 @@ def finish(network: SSLVNet, examples: Examples, plan: FinetunePlan) -> tuple[Bu
     return replace(
         bundle, fidelity=measure_modes(bundle, weights, images, outputs.logits, targets)
     ), weights
-
-
-def _to_refit(point: OperatingPoint, targets: np.ndarray) -> np.ndarray:
-    """One case is better than no calibration, but not better than the starting model's."""
-    fewest = [
-        1 if o == Output.uncalibrated(o.name) else _CASES_TO_RECALIBRATE for o in point.outputs
-    ]
-    return (cases_per_label(targets) >= fewest) & [output.learned for output in point.outputs]
 
 
 def _balanced(rows: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
