@@ -19,7 +19,12 @@ from sslvnet.workflows.specs import make_job, read_spec
 from tests.helpers import ROOT
 from tests.rows import commit, row
 
-DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 FILES = DOCS + [
     p for name in ("jobs", "cluster", "deploy") for p in (ROOT / name).rglob("*") if p.is_file()
 ]
@@ -103,8 +108,17 @@ def test_every_reason_is_explained_and_every_link_leads_somewhere():
     )
     assert {"".join(names) for names in raised} <= set(REASONS)
     assert [
-        code for code in REASONS if f"`{code}`" not in (ROOT / "docs/operations.md").read_text()
+        code for code in REASONS if f"`{code}`" not in (ROOT / "docs/files.md").read_text()
     ] == []
+    broken = []
     for doc in DOCS:
-        links = re.findall(r"\]\((?!https?:|#)([^)#]+)", doc.read_text())
-        assert [link for link in links if not (doc.parent / link).exists()] == []
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", doc.read_text()):
+            target = doc.parent / path if path else doc
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((doc.name, path, anchor))
+    assert broken == []
+
+
+def anchors(doc):
+    titles = re.findall(r"^#+ (.*)", doc.read_text(), re.M)
+    return [re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles]

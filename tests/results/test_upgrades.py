@@ -1,6 +1,7 @@
 """`released/` holds an archive, and the OUT that version 0.2.0 wrote from it with a --pattern."""
 
 import json
+import shlex
 import shutil
 import sqlite3
 import uuid
@@ -13,10 +14,13 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
+from sslvnet.cli.commands.jobs import job_of
 from sslvnet.cli.main import main
+from sslvnet.cli.parser import build_parser
 from sslvnet.results.record import Record
 from sslvnet.results.sql import migrations
 from sslvnet.results.sql.database import Database
+from sslvnet.workflows.jobs import JOBS
 from sslvnet.workflows.verify import verify
 from tests.helpers import parquet_rows, sql
 from tests.nights import SITES, decisions
@@ -92,3 +96,21 @@ def test_a_reader_can_still_read(out, db, postgres, capsys):
     reader = sa.make_url(postgres).set(username=role, password="reader").render_as_string(False)
     assert main(["results", "worklist", str(out), "--retakes", "--json", "--db", reader]) == 0
     assert [retake["patient_id"] for retake in json.loads(capsys.readouterr().out)] == ["3"]
+
+
+def test_what_its_docs_showed_still_works(out, db, monkeypatch):
+    documented = json.loads((out.parent / "documented.json").read_text())
+    monkeypatch.chdir(out.parent)
+    monkeypatch.setenv("SSLVNET_DB", db or "")
+    exec("\n".join(documented["imports"]), {})
+    for words in map(shlex.split, documented["commands"]):
+        arguments = build_parser().parse_args(words)
+        if arguments.command in JOBS:
+            job_of(arguments)
+        elif arguments.command in ("results", "report"):
+            assert main(words) == 0, words
+    answers = [
+        duckdb.sql(query).fetchall() if "read_parquet" in query else sql(out, query, db)
+        for query in documented["queries"]
+    ]
+    assert [len(rows) for rows in answers] == [0, 1, 0, 1, 0, 2]
