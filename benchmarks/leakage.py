@@ -13,8 +13,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks.harness import show
 from sslvnet.evaluation.metrics import headline
-from sslvnet.imaging.retina import load_retina
-from sslvnet.io import storage
+from sslvnet.imaging.reading import read_retina
 from sslvnet.model.architecture import ARCHITECTURES
 from sslvnet.model.backbones import CnnBranch
 from sslvnet.training.inputs import split_dataset
@@ -34,7 +33,7 @@ def main() -> None:
     )
     pooled = []
     for uris in np.array_split(dataset.uris, len(dataset) // 8):
-        pixels = np.array([load_retina(storage.read(uri), uri, 224).pixels for uri in uris])
+        pixels = np.array([read_retina(uri, 224).pixels for uri in uris])
         with torch.no_grad(), torch.autocast("cpu"):
             pooled.append(cnn(torch.from_numpy(pixels)).float().mean((2, 3)))
     features = scale(torch.cat(pooled).numpy())
