@@ -84,7 +84,7 @@ def in_browser(location: str) -> None:
             "seconds to",
             search=drawn(lambda: page.fill("#search", "site3 12")),
             search_again=drawn(lambda: page.fill("#search", "site")),
-            filter=drawn(lambda: page.select_option("#finding", "glaucoma")),
+            filter=drawn(lambda: page.select_option("#finding", "amd")),
             view=drawn(lambda: page.dispatch_event("a.thumb", "click")),
             step=drawn(lambda: page.keyboard.press("ArrowDown")),
         )

@@ -2,13 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
-from sslvnet.results.sql.tables import results
+from sslvnet.results.sql.bulk import among
+from sslvnet.results.sql.tables import results, runs
 
 WATCHED = ("refer", "ungradable")
 DAYS = 30
@@ -39,11 +41,20 @@ class Trend:
 def read_trends(connection: sa.Connection, archive: str, since: datetime) -> list[Trend]:
     """The night's sources, flagged ones first. One without a past is held against all the others."""
     tonight: dict[str, Tally] = defaultdict(Counter)
-    past: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Counter))
+    past: dict[str, dict[date, Tally]] = defaultdict(lambda: defaultdict(Counter))
     everyone: Tally = Counter()
-    for source, day, decision, count in connection.execute(_tallies(connection, archive, since)):
-        (tonight[source] if day is None else past[source][day])[decision] += count
-        everyone[decision] += count
+    recent = sa.select(runs.c.run_id, runs.c.started_at, runs.c.started_at >= since).where(
+        runs.c.started_at >= since - timedelta(days=DAYS)
+    )
+    # None stands for tonight.
+    day_of = {run[0]: None if run[2] else run[1].date() for run in connection.execute(recent)}
+    for source, run_id, images, *watched in connection.execute(
+        _tallies(connection, archive, day_of)
+    ):
+        tally = Counter(dict(zip(WATCHED, watched, strict=True)), other=images - sum(watched))
+        day = day_of[run_id]
+        (tonight[source] if day is None else past[source][day]).update(tally)
+        everyone.update(tally)
     trends = []
     for source, tally in tonight.items():
         days = [past[source][day] for day in sorted(past[source])]
@@ -57,26 +68,19 @@ def read_trends(connection: sa.Connection, archive: str, since: datetime) -> lis
     return sorted(trends, key=lambda trend: (not trend.jumped, -trend.images, trend.source))
 
 
-def _tallies(connection: sa.Connection, archive: str, since: datetime) -> Any:
+def _tallies(connection: sa.Connection, archive: str, run_ids: Iterable[str]) -> Any:
     find = sa.func.instr if connection.dialect.name == "sqlite" else sa.func.strpos
     inside = sa.func.substr(results.c.uri, 1, len(archive) + 1) == archive + "/"
     below = sa.func.substr(results.c.uri, len(archive) + 2)
     folder = sa.case((inside, sa.func.substr(below, 1, find(below, "/"))), else_="other archives")
-    day = sa.func.substr(results.c.run_id, 1, 8)
-    rows = (
-        sa.select(
-            sa.func.coalesce(results.c.site, folder).label("source"),
-            sa.case((results.c.screened_at < since, day)).label("day"),
-            results.c.decision,
-        )
-        .where(
-            results.c.superseded == 0,
-            results.c.status == "screened",
-            results.c.screened_at >= since - timedelta(days=DAYS),
-        )
-        .subquery()
+    keys = sa.func.coalesce(results.c.site, folder).label("source"), results.c.run_id
+    counts = (sa.func.count().filter(results.c.decision == name) for name in WATCHED)
+    query = sa.select(*keys, sa.func.count(), *counts).where(
+        results.c.superseded == 0,
+        results.c.status == "screened",
+        among(connection, results.c.run_id, run_ids),
     )
-    return sa.select(rows, sa.func.count()).group_by(*rows.c)
+    return query.group_by(sa.literal_column("source"), results.c.run_id)
 
 
 def _rate(name: str, tally: Tally, before: Tally, days: list[Tally]) -> Rate:

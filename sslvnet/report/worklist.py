@@ -15,6 +15,7 @@ from sslvnet.results.sql.bulk import among
 from sslvnet.results.sql.tables import results, verdicts, visits
 from sslvnet.results.visits.grouping import SAME_PATIENT
 from sslvnet.screening.row import COLUMN_LABELS, by_label
+from sslvnet.screening.statuses import DECISIONS
 
 _COUNTING = (
     results.c.superseded == 0,
@@ -110,14 +111,10 @@ def read_worklist(
 
 
 def _count(connection: sa.Connection, wanted: Sequence[Any]) -> dict[str, int]:
-    kinds = visits.c["decision", "urgency"]
-    counts: dict[str, int] = defaultdict(int)
-    query = sa.select(*kinds, sa.func.count()).where(*wanted).group_by(*kinds)
-    rows: Sequence[Any] = connection.execute(query).all()
-    for decision, urgency, count in rows:
-        counts[decision] += count
-        counts["urgent"] += count if urgency == "urgent" else 0
-    return counts
+    kinds = {name: visits.c.decision == name for name in DECISIONS}
+    kinds["urgent"] = visits.c.urgency == "urgent"
+    query = sa.select(*(sa.func.count().filter(kind) for kind in kinds.values())).where(*wanted)
+    return dict(zip(kinds, connection.execute(query).one(), strict=True))
 
 
 def _previous(connection: sa.Connection, patients: set[str]) -> dict[str, str]:

@@ -187,7 +187,9 @@ def test_red_free_is_the_green_channel(visit, clinic):
 
     red, green, _ = centre()
     page.click("#red-free")
-    assert red > 1.5 * green and centre() == pytest.approx((1.4 * green,) * 3, abs=3)
+    assert red > 1.5 * green and centre() == pytest.approx(
+        (255 * (green / 255) ** 0.75,) * 3, abs=3
+    )
 
 
 def test_the_viewer_crosses_pages_and_returns_to_the_right_one(visit, clinic):
@@ -203,7 +205,7 @@ def test_the_viewer_crosses_pages_and_returns_to_the_right_one(visit, clinic):
 @pytest.mark.parametrize("size", [(768, 1024), (1024, 768)])
 def test_a_tablet_shows_everything_without_scrolling_sideways(visit, clinic, size):
     page = visit(clinic, *size, has_touch=True)
-    for view in ("retakes", "files", "visits"):
+    for view in ("retakes", "files", "runs", "visits"):
         page.tap(f"#to-{view}")
         assert not overflows(page)
     page.tap("a.thumb")

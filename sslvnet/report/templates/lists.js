@@ -1,8 +1,8 @@
 // Filter the lists, and draw one page of one.
 const PER_PAGE = {visits: 50, retakes: 200, files: 200};
 const CONTROLS = ["search", "site", "finding", "urgency", "night"];
-const open = ["refer", "review", "ungradable"].reduce((sum, kind) => sum + (data.counts[kind] ?? 0), 0);
-const TOTALS = {visits: open + (data.counts.no_finding ?? 0), retakes: data.retakes.total, files: data.files.total};
+const open = ["refer", "review", "ungradable"].reduce((sum, kind) => sum + data.counts[kind], 0);
+const TOTALS = {visits: open + data.counts.no_finding, retakes: data.retakes.total, files: data.files.total};
 let view = "visits", matches = [], drawn = null;
 
 const visitsInView = () => view === "visits" ? matches : [...new Set(matches.map(item => visitsById.get(item.visit)).filter(Boolean))];
@@ -37,18 +37,20 @@ function table(headings, items, cells) {
     items.map((item, place) => el("tr", {}, cells(item, place).map(cell => el("td", {}, cell))))))];
 }
 
+const whole = text => el("span", {class: "whole"}, text);
+
 function retakeCells(retake, row) {
   const visit = visitsById.get(retake.visit), patient = retake.patient ?? "Not known";
   const place = Math.max(visit?.photographs.findIndex(photograph => photograph.file === retake.file), 0);
-  return [visit ? opener(visit, place, {id: `retake-${row}`}, patient) : patient, retake.site, retake.date, eyeOf(retake),
-    why(retake.reason), badge(retake.decision, DECISIONS[retake.decision]), el("span", {class: "path"}, retake.file)];
+  return [visit ? opener(visit, place, {id: `retake-${row}`}, patient) : patient, retake.site, whole(retake.date), whole(eyeOf(retake)),
+    retake.reason === "eye_missing" ? "This eye has no photograph" : why(retake.reason), badge(retake.decision, DECISIONS[retake.decision]), el("span", {class: "path"}, retake.file)];
 }
 
 const DRAWERS = {
   visits: items => items.map(card),
   retakes: items => table(["Patient", "Site", "Date", "Eye", "Why", "Visit", "File"], items, retakeCells),
   files: items => table(["File", "Status", "Why", "Patient", "Site", "Since"], items,
-    file => [el("span", {class: "path"}, file.file), file.status, why(file.reason), file.patient, file.site, file.since]),
+    file => [el("span", {class: "path"}, file.file), file.status, why(file.reason), file.patient, file.site, whole(file.since)]),
 };
 
 function leftOut() {
