@@ -2,6 +2,7 @@
 
 import urllib.request
 from datetime import UTC, datetime
+from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 
 import boto3
@@ -19,7 +20,7 @@ from sslvnet.report.morning import write_report
 from sslvnet.report.status import page_is_behind
 from sslvnet.results.record import Record
 from tests.browser import pictures_load
-from tests.helpers import encode, variant
+from tests.helpers import encode, forget_s3_clients, variant
 from tests.rows import commit, row
 
 only_moto = pytest.mark.parametrize("bucket", ["moto"], indirect=True)
@@ -114,3 +115,32 @@ def test_temporary_credentials_are_announced_and_spoil_no_lasting_page(
 
     assert main(["report", f"{bucket}/out"]) == 0
     assert "temporary" in caplog.text + capsys.readouterr().err and page() == lasting
+
+
+@only_moto
+def test_the_graders_policy_allows_the_command(bucket, moto_endpoint, monkeypatch, capsys):
+    def enforce(after_requests):
+        headers = {"Content-Type": "text/plain"}
+        url = f"{moto_endpoint}/moto-api/reset-auth"
+        urllib.request.urlopen(urllib.request.Request(url, after_requests, headers)).close()
+
+    name, out = bucket.removeprefix("s3://"), f"{bucket}/screening"
+    commit(out, None, [row("1.jpg", "refer")])
+    policy = (Path(__file__).parents[2] / "deploy/roles/s3-grader.json").read_text()
+    iam = boto3.Session().client("iam")
+    iam.create_user(UserName=name)
+    iam.put_user_policy(
+        UserName=name, PolicyName="grader", PolicyDocument=policy.replace("retina-results", name)
+    )
+    keys = iam.create_access_key(UserName=name)["AccessKey"]
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", keys["AccessKeyId"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", keys["SecretAccessKey"])
+    forget_s3_clients()
+    enforce(b"0")
+    try:
+        with pytest.raises(PermissionError):
+            storage.write(f"{out}/results/part-000000002.parquet", b"")
+        assert main(["report", out]) == 0
+        assert keys["AccessKeyId"] in capsys.readouterr().out
+    finally:
+        enforce(b"inf")
