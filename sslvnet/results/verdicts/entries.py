@@ -1,6 +1,7 @@
 """Read the rows of a sheet, or of a programme's own table, as graders write them."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -152,7 +153,7 @@ def _text(row: Row, column: str) -> str | None:
 
 @lru_cache(1024)
 def _word(text: str) -> str:
-    return re.sub(r"[\W_]+", "_", text.lower()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
 
 
 def _eyes(text: str) -> tuple[str, ...]:
@@ -175,7 +176,7 @@ def _findings(text: str | None, grade: str | None, diseases: tuple[str, ...]) ->
             "other words go in the note."
         )
     if grade:
-        if not re.fullmatch(r"[0-4]([.,]0+)?", grade):
+        if not re.fullmatch(r"[0-4]([.,]0+)?([eE][+-]?0+)?", grade):
             raise BadRow(f"dr_grade is '{grade}'. Use 0 to 4, or an empty cell for unknown.")
         names.add(f"dr_grade_{grade[0]}")
     grades = {GRADES[name] for name in names if name in GRADES}

@@ -30,12 +30,14 @@ def estimate(strata: Sequence[Stratum]) -> dict[str, Estimate]:
     if not strata:
         return dict.fromkeys(FIGURES, Estimate(np.nan, np.nan, np.nan))
     rng = np.random.default_rng(0)
-    cleared = np.array([stratum.cleared for stratum in strata])
-    counts = np.array([[stratum.visits] for stratum in strata], float)
-    point = _figures(cleared, counts, np.array([[_rate(each, strata)] for each in strata]))
-    mix = rng.gamma(counts, size=(len(strata), _DRAWS))
+    rates = np.array([[_rate(each, strata)] for each in strata])
+    point = _figures(strata, np.array([[each.visits] for each in strata]), rates)
+    # That no visit was cleared, or none passed on, does not prove that none would be.
+    absent = {True, False} - {each.cleared for each in strata}
+    padded = [*strata, *(Stratum(cleared, 1, 0, 1, None, 0) for cleared in absent)]
+    mix = rng.gamma([[each.visits] for each in padded], size=(len(padded), _DRAWS))
     worst, best = (
-        _figures(cleared, mix, np.array([_draw(s, s.cleared == bad, rng) for s in strata]))
+        _figures(padded, mix, np.array([_draw(s, s.cleared == bad, rng) for s in padded]))
         for bad in (True, False)
     )
     best["missed"], worst["missed"] = worst["missed"], best["missed"]
@@ -80,8 +82,11 @@ def _draw(stratum: Stratum, upper: bool, rng: np.random.Generator) -> np.ndarray
     return np.minimum(tightest, (stratum.referred + stratum.ungraded) / stratum.visits)
 
 
-def _figures(cleared: np.ndarray, visits: np.ndarray, rates: np.ndarray) -> dict[str, np.ndarray]:
+def _figures(
+    strata: Sequence[Stratum], visits: np.ndarray, rates: np.ndarray
+) -> dict[str, np.ndarray]:
     """`visits` and `rates` are (strata, draws)."""
+    cleared = np.array([each.cleared for each in strata])
     sick, well = visits * rates, visits * (1 - rates)
     tp, fp, fn, tn = (kind[side].sum(0) for side in (~cleared, cleared) for kind in (sick, well))
     return {

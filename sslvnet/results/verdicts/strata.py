@@ -10,6 +10,7 @@ from sslvnet.results.verdicts.sample import CLEARED, Draws
 
 _NEARLY_ALL = 0.9
 """Visits that graders chose themselves stand for the rest only if they are this share of all."""
+_SURELY_SOME = 5
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,17 @@ def weights_of(cases: Iterable[Case], draws: Draws) -> dict[str, float]:
     """For each graded visit that is part of a fair sample: how many visits it stands for."""
     cells: dict[tuple[float, str, str, str | None], list[Case]] = defaultdict(list)
     for case in cases:
-        if case.decision != CLEARED:
-            cells[1.0, folded(case.site), case.decision, case.urgency].append(case)
-        elif draws.took(case):
-            chance = draws.chance(case.site, case.screened_at)
-            cells[chance, folded(case.site), CLEARED, None].append(case)
-    return {
-        visit_id: share / chance
-        for (chance, *_), asked in cells.items()
-        for visit_id, share in _answers(asked).items()
-    }
+        chance = draws.chance(case.site, case.screened_at) if case.decision == CLEARED else 1.0
+        cells[chance, folded(case.site), case.decision, case.urgency].append(case)
+    weights = {}
+    for (chance, _, decision, _), cell in cells.items():
+        if asked := list(filter(draws.took, cell)) if decision == CLEARED else cell:
+            # Where the sample could well have been empty, its own size would be a biased divisor.
+            stands_for = (
+                len(cell) / len(asked) if len(cell) * chance >= _SURELY_SOME else 1 / chance
+            )
+            weights |= {key: share * stands_for for key, share in _answers(asked).items()}
+    return weights
 
 
 def _answers(asked: list[Case]) -> dict[str, float]:

@@ -15,6 +15,9 @@ from sslvnet.workflows.verdicts import agreement
 from tests.grading import send, sheet, visit
 from tests.rows import commit
 
+WRITTEN = datetime(2026, 1, 1, tzinfo=UTC)
+"""An undated visit's id, and so its lot, comes from this."""
+
 
 @pytest.fixture
 def out(tmp_path):
@@ -29,7 +32,7 @@ def population(sick_flagged, well_flagged, sick_cleared, well_cleared, start=0, 
     return [
         row
         for n, (truth, decision) in enumerate(each, start)
-        for row in visit(f"{truth}{n}", decision, **more)
+        for row in visit(f"{truth}{n}", decision, written_at=WRITTEN, **more)
     ]
 
 
@@ -97,7 +100,7 @@ def test_sites_sampled_at_different_rates_are_weighted_back(out, tmp_path):
     send(out, tmp_path, truly(lines))
     found = agreement(str(out))
     assert [round(row["sensitivity"], 2) for row in found["by_site"]] == [0.33, 1]
-    assert found["overall"]["sensitivity"] == pytest.approx(0.5, abs=0.05)
+    assert found["overall"]["sensitivity"] == 0.5
 
 
 def test_visits_that_graders_did_not_reach_widen_the_interval(out, tmp_path):
@@ -110,7 +113,7 @@ def test_visits_that_graders_did_not_reach_widen_the_interval(out, tmp_path):
 
 
 def test_a_rescreen_does_not_hide_the_misses(out, db, tmp_path):
-    rows = population(8, 2, 2, 8, written_at=datetime(2026, 1, 1, tzinfo=UTC))
+    rows = population(8, 2, 2, 8)
     commit(out, db, [row | {"model_id": "trial", "decision": "review"} for row in rows])
     commit(out, db, rows)
     send(out, tmp_path, truly(sheet(out, tmp_path, db)), db)
@@ -176,3 +179,17 @@ def test_the_intervals_cover_a_known_miss_rate(tmp_path, monkeypatch, miss_rate)
         assert sum(covers(run, name, truth) for run in runs) >= 57
         assert np.mean([run[name] for run in runs]) == pytest.approx(truth, abs=0.02)
         assert np.mean([run[f"{name}_high"] - run[f"{name}_low"] for run in runs]) < 0.3
+
+
+def test_clearing_nobody_proves_no_perfect_sensitivity(out, tmp_path):
+    commit(out, None, population(10, 5, 0, 0))
+    send(out, tmp_path, truly(sheet(out, tmp_path)))
+    overall = agreement(str(out))["overall"]
+    assert (overall["sensitivity"], overall["sensitivity_high"], overall["missed_high"]) == (
+        1,
+        1,
+        0,
+    )
+    assert overall["sensitivity_low"] == pytest.approx(
+        binomtest(10, 10).proportion_ci().low, abs=0.03
+    )
