@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,6 +27,7 @@ from sslvnet.imaging.retina import load_retina
 from sslvnet.inference.answers import Answers
 from sslvnet.io.columns import to_table
 from sslvnet.io.listing import PAGE, Entry
+from sslvnet.model.outputs import LABELS
 from sslvnet.screening import stages
 from sslvnet.screening.blocks import in_blocks, tensors, with_columns
 from sslvnet.screening.decoder import shared_decoder
@@ -154,7 +156,11 @@ class MakeUpRows:
     """In place of a worker's three stages."""
 
     def __init__(self, setup: Any) -> None:
-        self.row = to_table(Row, [Row(decision="no_finding", labels=["normal"], risk=0.1)])
+        row = Row(decision="no_finding", labels=["normal"], risk=0.1, quality=0.8, uncertainty=0.4)
+        row.written_at = datetime.now(UTC)
+        for kind in ("prob", "uncertainty"):
+            row.set_by_label(kind, dict.fromkeys(LABELS, 0.1))
+        self.row = to_table(Row, [row])
 
     def __call__(self, work: pa.Table) -> pa.Table:
         hashes = [hashlib.sha256(uri.encode()).hexdigest() for uri in work["uri"].to_pylist()]

@@ -21,7 +21,7 @@ from ray.data.exceptions import ExecutionTimeoutError
 from sslvnet.cluster import actors, capacity, resources
 from sslvnet.cluster.capacity import Patience, Unit
 from sslvnet.cluster.session import is_private
-from sslvnet.errors import Outage, UserError, describe
+from sslvnet.errors import Outage, describe, is_explained
 from sslvnet.screening.blocks import in_blocks
 from sslvnet.screening.job import ScreenJob
 from sslvnet.screening.order import Order
@@ -69,14 +69,7 @@ def _wave(work: pa.Table, unit: Unit, order: Order, setup: actors.Setup) -> Tabl
         try:
             with closing(_arrivals(work.filter(missing), unit, order, setup)) as arrivals:
                 for table in arrivals:
-                    if len(table):
-                        positions = table["position"].to_numpy()
-                        table, missing[positions] = table.filter(missing[positions]), False
-                        for i in decoded(table)[:1].tolist():
-                            order.note_device(
-                                *(table[n][i].as_py() for n in ("device", "precision"))
-                            )
-                    yield table.select(SCHEMA.names)
+                    yield _new_rows(table, missing, order) if len(table) else _NOTHING
         except ExecutionTimeoutError as error:
             raise Outage(
                 "The cluster's workers have stopped answering, or are all taken."
@@ -88,14 +81,24 @@ def _wave(work: pa.Table, unit: Unit, order: Order, setup: actors.Setup) -> Tabl
             raise Outage(f"The cluster keeps losing workers before any file is screened: {cause}")
 
 
+def _new_rows(table: pa.Table, missing: np.ndarray, order: Order) -> pa.Table:
+    """Those not seen before, which it strikes from `missing`."""
+    positions = table["position"].to_numpy()
+    table = table.filter(missing[positions])
+    missing[positions] = False
+    for i in decoded(table)[:1].tolist():
+        order.note_device(table["device"][i].as_py(), table["precision"][i].as_py())
+    return table.select(SCHEMA.names)
+
+
 def _lost_to(error: Exception) -> str:
     """What the cluster did wrong. A fault in our own code, or a disk's, is raised as itself."""
-    cause: BaseException | None = error
+    cause: BaseException = error
     while isinstance(cause, ray.exceptions.RayTaskError):
         cause = cause.cause
     if isinstance(cause, ray.exceptions.RayError):
         return describe(cause).splitlines()[0]
-    raise cause if isinstance(cause, OSError | UserError) else error
+    raise cause if is_explained(cause) else error
 
 
 def _arrivals(work: pa.Table, unit: Unit, order: Order, setup: actors.Setup) -> Tables:

@@ -107,6 +107,14 @@ class Cluster:
     def lose_node(self, raylet):
         kill(family(raylet))
 
+    def lose_every_node(self):
+        """For good: the autoscaler, which started them, is stopped first."""
+        (autoscaler,) = [
+            p for p in named(self.head, "--autoscaling-config") if p.ppid() == self.head.pid
+        ]
+        autoscaler.suspend()
+        kill(autoscaler.children(recursive=True))
+
     def get(self, path, base=None):
         request = urllib.request.Request(
             (base or self.dashboard) + path, headers={"Authorization": f"Bearer {TOKEN}"}

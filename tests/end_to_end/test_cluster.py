@@ -234,6 +234,14 @@ def test_each_gpu_gets_one_actor_or_worker_and_what_cannot_work_is_refused(priva
         assert done.returncode == 1 and "holds a GPU that torch cannot use" in done.stdout
         assert Record(spec["out"]).results.numbers() == []
 
+        # No node comes to replace the last GPU.
+        last = second | {"out": str(tmp_path / "last"), "wait": 8, "max_workers": 1}
+        with cluster.submitting(tmp_path, code=1, job="screen", **last) as until:
+            assert len(until(lambda: cluster.workers("ScoreRetinas"))) == 1
+            cluster.lose_every_node()
+        assert "Gave up after waiting" in (said := (tmp_path / "screen.log").read_text())
+        assert "to go on with" in said and "Traceback" not in said
+
 
 @pytest.mark.parametrize("hung", [False, True])
 def test_a_dead_head_is_an_outage(tmp_path, tiny, hung, monkeypatch, capsys):
