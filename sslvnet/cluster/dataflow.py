@@ -32,7 +32,7 @@ from sslvnet.system.hardware import GPU_BATCH
 Tables = Generator[pa.Table, None, None]
 
 WAVE_FILES = 2**19
-_WAVE_BLOCKS, _CPU_BLOCK = 8192, 16
+_WAVE_BLOCKS, _CPU_BLOCK = 4096, 16
 _FRUITLESS_TRIES = 3
 _ACTOR_BYTES = 1.5 * 2**30
 _CORES_A_GPU = 64
