@@ -21,7 +21,7 @@ from sslvnet.imaging.formats import (
     skipped,
 )
 from sslvnet.imaging.jpeg import decode_jpeg
-from sslvnet.imaging.memory import is_out_of_memory, reserve
+from sslvnet.imaging.memory import held_for, is_out_of_memory, reserve
 from sslvnet.imaging.tags import read_tags
 
 _LARGE_PNG_BYTES = 500_000_000
@@ -79,7 +79,7 @@ def _decode(data: bytes, kind: str, min_side: int) -> Decoded:
     header = Image.open(io.BytesIO(data))
     check_dimensions(*header.size)
     if kind == "jpeg":
-        stored, shrink, flawless = decode_jpeg(data, min_side, len(data))
+        stored, shrink, flawless = decode_jpeg(data, min_side, held_for(data))
         turn = _turn(header)
         return Decoded(_upright(stored, turn), shrink, data if flawless and not turn else b"")
     if _has_more_frames(header):
@@ -91,7 +91,7 @@ def _decode(data: bytes, kind: str, min_side: int) -> Decoded:
     # Pillow holds two empty canvases for a WebP.
     del header
     halve = kind == "png" and working > _LARGE_PNG_BYTES and png.has_plain_rows(data)
-    reserve(len(data), working / 4 if halve else working)
+    reserve(held_for(data), working / 4 if halve else working)
     flat = np.frombuffer(data, np.uint8)
     pixels = png.decode_halved(data) if halve else cv2.imdecode(flat, cv2.IMREAD_UNCHANGED)
     if pixels is None:

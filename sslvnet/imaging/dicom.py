@@ -16,7 +16,7 @@ from sslvnet.imaging.depth import in_bands, to_rgb8
 from sslvnet.imaging.dicom_tags import inflated, tags_of
 from sslvnet.imaging.formats import MAX_BYTES, Decoded, check_dimensions, failed, skipped
 from sslvnet.imaging.jpeg import decode_jpeg, frame_header
-from sslvnet.imaging.memory import reserve
+from sslvnet.imaging.memory import held_for, reserve
 from sslvnet.imaging.rules import WIDE_DEGREES
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
@@ -36,7 +36,7 @@ def read_dicom(data: bytes, min_side: int) -> Decoded:
     dataset = pydicom.dcmread(io.BytesIO(plain), force=True)
     del plain
     kind = _check_kind(dataset)
-    decoded = _decode(dataset, min_side, len(data) + len(dataset.PixelData))
+    decoded = _decode(dataset, min_side, held_for(data) + len(dataset.PixelData))
     return replace(decoded, tags=tags_of(dataset), view=_view(dataset, kind))
 
 

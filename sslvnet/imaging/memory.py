@@ -8,15 +8,19 @@ import numpy as np
 
 from sslvnet.imaging.formats import failed
 
-DECODING_BYTES = 1_250_000_000
-"""For a file and all that its codec makes of it."""
-_CEILING = 1_400_000_000
-"""The interpreter and its libraries take the rest of 1.5 GB."""
+DECODING_BYTES = 1_050_000_000
+"""For a file and all that its codec makes of it. An actor and its model take the rest of 1.5 GB."""
+_CEILING = 1_100_000_000
 
 
-def reserve(file_bytes: int, working_bytes: float) -> None:
+def held_for(data: bytes) -> int:
+    """The actor and its decoder each hold the file."""
+    return 2 * len(data)
+
+
+def reserve(held_bytes: int, working_bytes: float) -> None:
     """Refuse what would not fit. Codecs report a failed allocation as damage, so try one first."""
-    if (needed := file_bytes + working_bytes) > DECODING_BYTES:
+    if (needed := held_bytes + working_bytes) > DECODING_BYTES:
         detail = f"decoding needs {needed / 1e9:.2f} GB; the limit is {DECODING_BYTES / 1e9} GB"
         raise failed("too_large", detail)
     np.empty(int(working_bytes), np.uint8)
