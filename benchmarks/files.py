@@ -105,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--source", type=Path, help="Camera JPEGs, for the picture's cost.")
-    parser.add_argument("--megapixels", type=float, nargs="*", default=[24, 119])
+    parser.add_argument("--megapixels", type=float, nargs="*", default=[24, 40, 119])
     options = parser.parse_args()
     cv2.setNumThreads(1)
     keep_freed_memory()

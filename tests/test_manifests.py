@@ -19,14 +19,22 @@ from aiobotocore.client import AioBaseClient
 from botocore.client import BaseClient
 
 from sslvnet.cli.main import main
+from sslvnet.io import storage
+from sslvnet.results.lock import s3_client
 from sslvnet.results.sql import tables
-from tests.helpers import ROOT, free_port, needs, sslvnet
+from tests.helpers import ROOT, free_port, needs, sslvnet, write_archive
 from tests.rows import commit, row
 
 SECRETS = dict.fromkeys(
     ("S3_ACCESS_KEY", "S3_SECRET_KEY", "POSTGRES_PASSWORD", "RAY_AUTH_TOKEN", "GRAFANA_PASSWORD"),
     "x",
 )
+# The right that a call needs, where their names differ.
+S3_RIGHTS = {
+    "s3:HeadObject": "s3:GetObject",
+    "s3:ListObjectsV2": "s3:ListBucket",
+    "s3:DeleteObjects": "s3:DeleteObject",
+}
 
 
 def tool(name, *arguments, **options):
@@ -93,6 +101,53 @@ def test_ray_up_launches_each_node_type_with_the_heads_rights(monkeypatch, tmp_p
         image = worker["ImageId"].replace("resolve:ssm:", f"arn:aws:ssm:{region}::parameter")
         assert allows("ec2-head", "iam:PassRole", role)
         assert allows("ec2-head", "ssm:GetParameters", image)
+
+
+@pytest.mark.parametrize("bucket", ["moto"], indirect=True)
+def test_each_command_stays_within_its_s3_policy(bucket, screen, monkeypatch, tmp_path, capsys):
+    archive, out = "s3://retina-archive/photographs", "s3://retina-results/screening"
+    for name in ("retina-archive", "retina-results"):
+        s3_client().create_bucket(Bucket=name)
+    files, calls = write_archive(archive, 4), record_calls(monkeypatch)
+    sheet, verdicts = str(tmp_path / "sheet.csv"), tmp_path / "verdicts.csv"
+    verdicts.write_text("patient_id,verdict,grader\n0,refer,A\n")
+
+    def run(role, *commands):
+        assert [main(command) for command in commands] == [0] * len(commands), capsys.readouterr()
+        assert calls
+        # HeadBucket only asks the region, which a refusal names too.
+        for action, asked in (call for call in calls if call[0] != "s3:HeadBucket"):
+            arn = "/".join([f"arn:aws:s3:::{asked['Bucket']}", *filter(None, [asked.get("Key")])])
+            keys = [f"{arn}/{each['Key']}" for each in asked.get("Delete", {}).get("Objects", ())]
+            for resource in keys or [arn]:
+                assert allows(role, S3_RIGHTS.get(action, action), resource), (
+                    role,
+                    action,
+                    resource,
+                )
+        calls.clear()
+
+    screen(archive, out, model="bundled")
+    run(
+        "s3-screening", ["retract", out, files[3], "--why", "misfiled"], ["verify", out, "--repair"]
+    )
+    run(
+        "s3-grader",
+        ["results", "worklist", out],
+        ["verdicts", "sheet", out, "--to", sheet],
+        ["verdicts", "import", out, str(verdicts)],
+        ["report", out],
+    )
+    page = storage.read(f"{out}/report/index.html").decode()
+    linked = set(re.findall(r"/(retina-(?:archive|results)/[\w/.-]+)\?", page))
+    assert linked and all(
+        allows("s3-links", "s3:GetObject", f"arn:aws:s3:::{key}") for key in linked
+    )
+    run("s3-erase", ["erase", out, "--patient", "0", "--yes"])
+    for role in ("s3-screening", "s3-grader", "s3-links"):
+        assert not allows(
+            role, "s3:DeleteObject", "arn:aws:s3:::retina-results/screening/retinas/a"
+        )
 
 
 def test_only_workers_run_on_spot_nodes():
