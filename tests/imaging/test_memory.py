@@ -20,7 +20,9 @@ from tests.forms import dicom, every_form, recompressed
 from tests.helpers import encode, retina
 
 PIXELS = retina(300)
-FORMS = every_form(PIXELS) | {"alpha.png": encode(np.dstack([PIXELS, np.full_like(PIXELS[..., 0], 200)]), "PNG")}
+FORMS = every_form(PIXELS) | {
+    "alpha.png": encode(np.dstack([PIXELS, np.full_like(PIXELS[..., 0], 200)]), "PNG")
+}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="limits and peaks are Linux's")
 
