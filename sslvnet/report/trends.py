@@ -51,7 +51,9 @@ def read_trends(connection: sa.Connection, archive: str, since: datetime) -> lis
     for source, run_id, images, *watched in connection.execute(
         _tallies(connection, archive, day_of)
     ):
-        tally = Counter(dict(zip(WATCHED, watched, strict=True)), other=images - sum(watched))
+        tally = Counter(
+            dict(zip((*WATCHED, "other"), (*watched, images - sum(watched)), strict=True))
+        )
         day = day_of[run_id]
         (tonight[source] if day is None else past[source][day]).update(tally)
         everyone.update(tally)
