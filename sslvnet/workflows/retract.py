@@ -12,7 +12,7 @@ from sslvnet.results.lock import exclusive
 from sslvnet.results.record import Record, existing_record
 from sslvnet.results.run import new_run_id
 from sslvnet.results.sql.database import Database
-from sslvnet.results.sql.engine import Unreachable
+from sslvnet.results.sql.engine import Unreachable, Unusable
 from sslvnet.results.writer import Writer
 from sslvnet.screening.filing import closing_row
 from sslvnet.screening.identity import filed_as
@@ -43,7 +43,7 @@ def retract(
         )
         try:
             database.catch_up()
-        except Unreachable as error:
+        except Unusable as error:
             raise Unreachable(f"The record has the change, but SQL is behind. {error}") from None
         write_report(database)
     return [row.uri for row in rows]

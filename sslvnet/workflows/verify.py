@@ -15,7 +15,7 @@ from sslvnet.results.pictures import lost_pictures
 from sslvnet.results.record import Record, existing_record
 from sslvnet.results.sql import tables
 from sslvnet.results.sql.database import Database
-from sslvnet.results.sql.engine import Unreachable
+from sslvnet.results.sql.engine import Unusable
 from sslvnet.results.sql.queries import read_view
 from sslvnet.workflows.redraw import redraw
 
@@ -95,7 +95,7 @@ def _check_record(record: Record) -> Iterator[str]:
 def _check_sql(database: Database, truth: Database) -> list[str]:
     try:
         database.catch_up()
-    except Unreachable:
+    except Unusable:
         raise
     except UserError as error:
         return [f"sql: {error}"]

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,7 +14,7 @@ from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.results.record import Record, existing_record
 from sslvnet.results.sql import bulk, load, tables
-from sslvnet.results.sql.engine import Server, Unreachable
+from sslvnet.results.sql.engine import ReadOnly, Server, Unreachable
 from sslvnet.results.sql.migrations import HEAD, VERSION_TABLE, upgrade
 from sslvnet.results.visits.rules import Rules
 
@@ -155,9 +154,7 @@ def open_results(out: str, url: str | None) -> Database:
     database = Database(record, url)
     try:
         database.catch_up()
-    except Unreachable as error:
-        if not re.search("permission denied|must be owner|read-?only|unable to open", str(error)):
-            raise
+    except ReadOnly:
         if str(database) == default_file(record):
             database = Database(record, cached_file(record))
             database.catch_up()

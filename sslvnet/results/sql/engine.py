@@ -11,8 +11,16 @@ from sslvnet.errors import Outage, UserError
 from sslvnet.io import storage
 
 
-class Unreachable(Outage):
+class Unusable(UserError):
     """The database cannot be used for now. Parquet is unaffected."""
+
+
+class Unreachable(Unusable, Outage):
+    """It is down, frozen or full."""
+
+
+class ReadOnly(Unusable):
+    """This user may not change it."""
 
 
 class Server:
@@ -37,7 +45,7 @@ class Server:
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        """A transaction. Database errors come out as `Unreachable`, with no password in them."""
+        """A transaction. Database errors come out as `Unusable`, with no password in them."""
         try:
             with self.engine.begin() as connection:
                 yield connection
@@ -45,7 +53,10 @@ class Server:
             message = " ".join(str(getattr(error, "orig", error)).split())
             for secret in filter(None, (self.url.password, self.url.query.get("password"))):
                 message = message.replace(str(secret), "***")
-            raise Unreachable(f"{self}: {message[:400]}") from None
+            refused = re.search(
+                "permission denied|must be owner|read-?only|unable to open", message
+            )
+            raise (ReadOnly if refused else Unreachable)(f"{self}: {message[:400]}") from None
 
     def check_alive(self) -> None:
         """Raises `Unreachable` unless a new connection opens. A frozen server's old ones just wait."""

@@ -12,7 +12,7 @@ from sslvnet.io import storage
 from sslvnet.report.status import page_is_behind, write_status
 from sslvnet.results.run import REMEMBERED, Run, now
 from sslvnet.results.sql.database import Database
-from sslvnet.results.sql.engine import Unreachable
+from sslvnet.results.sql.engine import Unusable
 from sslvnet.results.sql.follower import Follower
 from sslvnet.results.writer import Writer
 from sslvnet.screening.erased import as_table
@@ -34,7 +34,7 @@ class Books:
 
     def claim_database(self) -> None:
         """Raises if it is another OUT's. One that is down is claimed once it is back."""
-        with suppress(Unreachable):
+        with suppress(Unusable):
             self._sql.finish(self.database.claim)
 
     def begin(self) -> None:
@@ -88,7 +88,7 @@ class Books:
     def _attempt(self, work: Callable[[], Any]) -> bool:
         try:
             self._sql.finish(work)
-        except Unreachable as error:
+        except Unusable as error:
             self.run.problems.append(f"sql_behind: {error}")
         except Exception as error:
             if not is_explained(error):
