@@ -12,13 +12,14 @@ init: models/average
 teachers: [models/average]
 out: runs/bundled
 preset: small
-epochs: 3
+epochs: 2
 recipe:
   batch_size: 16
   learning_rate: 1.2e-4
   vit_rate_scale: 0.15
   class_weight_power: 0.3
-  strong_epochs: 2
+  strong_epochs: 1
   average_epochs: 0.8
+  consistency_weight: 20
   distil_weight: 0.5
   mirror_teachers: false

@@ -13,8 +13,8 @@ from sslvnet.io.tables import BLANKS, Row, read_table
 from sslvnet.model.outputs import NORMAL, RETINOPATHY
 
 _VALUES = (
-    dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "yes", "y"), 1.0)
-    | dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "false", "no", "n"), 0.0)
+    dict.fromkeys(("1", "true", "yes", "y"), 1.0)
+    | dict.fromkeys(("0", "false", "no", "n"), 0.0)
     | dict.fromkeys(BLANKS, np.nan)
 )
 _STAGES = {"mild": "1", "moderate": "2", "severe": "3", "proliferative": "4"}
@@ -53,15 +53,20 @@ def _targets(row: Row, labels: Sequence[str]) -> np.ndarray:
     if targets[NORMAL] == 1 and np.nansum(targets) > 1:
         raise row.error("the image is marked both normal and diseased.")
     if (eye := row.cells.get("eye", "")).lower() not in _EYES:
-        raise row.error(f"eye is '{eye}'. Use left, right, or an empty cell for unknown.")
+        raise row.error(f"eye is {eye!r}. Use left, right, or an empty cell for unknown.")
     return with_extras(targets, grade, _EYES[eye.lower()])
 
 
 def _value(row: Row, label: str) -> float:
     text = row.cells.get(label, "")
-    if text.lower() not in _VALUES:
-        raise row.error(f"{label} is '{text}'. Use 1, 0, or an empty cell for unknown.")
-    return _VALUES[text.lower()]
+    if _plain(text) not in _VALUES:
+        raise row.error(f"{label} is {text!r}. Use 1, 0, or an empty cell for unknown.")
+    return _VALUES[_plain(text)]
+
+
+def _plain(text: str) -> str:
+    """In lower case, and a whole number without the zeros that a spreadsheet's format adds."""
+    return re.sub(r"^(\d)([.,]0+)?(e\+?0+)?$", r"\1", text.lower())
 
 
 def _grade(row: Row) -> tuple[int, int]:
@@ -69,8 +74,8 @@ def _grade(row: Row) -> tuple[int, int]:
     text = row.cells.get("dr_grade", "")
     if text.lower() in BLANKS:
         return ANY_GRADE
-    if not (match := re.fullmatch(r"([0-4])(?:[.,]0+)?(\+?)", _STAGES.get(text.lower(), text))):
+    if not (match := re.fullmatch(r"([0-4])(\+?)", _STAGES.get(text.lower(), _plain(text)))):
         raise row.error(
-            f"dr_grade is '{text}'. Use 0 to 4, 3+ for at least 3, or an empty cell for unknown."
+            f"dr_grade is {text!r}. Use 0 to 4, 3+ for at least 3, or an empty cell for unknown."
         )
     return int(match[1]), 4 if match[2] else int(match[1])

@@ -75,15 +75,24 @@ def make_job(values: dict[str, Any], source: str) -> Job:
         if isinstance(values.get(key), dict) and preset in presets:
             _check_keys(values[key], presets[preset], source, f"{key}.")
             values[key] = asdict(presets[preset]) | values[key]
-    for collection in values.get("collections") or ():
-        if isinstance(collection, dict):
-            _check_keys(collection, Collection, source, "collections.")
+    if isinstance(values.get("collections"), list):
+        values["collections"] = [_collection(given, source) for given in values["collections"]]
     try:
         job: Job = TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
         problems = map(_problem, error.errors())
         raise UserError(f"{source}: {'; '.join(problems)}.") from None
     return job
+
+
+def _collection(given: Any, source: str) -> Any:
+    """Its keys, or DATASET, or DATASET=WEIGHT."""
+    if isinstance(given, str):
+        weighted = re.fullmatch(r"(?P<dataset>.+)=(?P<weight>[-+.,\d]+)", given)
+        return weighted.groupdict() if weighted else {"dataset": given}
+    if isinstance(given, dict):
+        _check_keys(given, Collection, source, "collections.")
+    return given
 
 
 def _problem(error: Any) -> str:

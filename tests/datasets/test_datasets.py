@@ -186,6 +186,7 @@ def test_patients_keep_their_side_and_new_ones_restore_the_shares(old, new, seed
     ("cells", "expected"),
     [
         (",0,OS", [0, 0, 0, 0, 0]),
+        ("1.00E+00,4E+00,", [1, 1, 1, 1, NAN]),
         ("0,,", [0, 0, 0, 0, NAN]),
         ("1,,Right", [1, NAN, NAN, NAN, 1]),
         (",2.0,r", [1, 1, 0, 0, 1]),

@@ -7,6 +7,7 @@ from sslvnet.cli.commands.jobs import job_of
 from sslvnet.cli.parser import build_parser
 from sslvnet.errors import UserError
 from sslvnet.screening.job import ScreenJob
+from sslvnet.training.jobs import Collection
 from sslvnet.training.recipe import RECIPES
 
 SMALLEST = "job: screen\narchive: /a\nout: /o\n"
@@ -41,6 +42,13 @@ def test_flags_and_specs_give_the_same_job(spec):
     )
 
 
+def test_collections_and_teachers_are_lists(spec):
+    job = spec(FINETUNE + "collections: [{dataset: /e, weight: 0.5}, /y=b/f]\nteachers: [/t, /u]")
+    assert job.collections == (Collection(dataset="/e", weight=0.5), Collection(dataset="/y=b/f"))
+    flags = "--collection /e=0.5 --collection /y=b/f --teacher /t --teacher /u"
+    assert job == parse(*shlex.split(f"finetune /d --out /o --preset tiny {flags}"))
+
+
 def test_a_recipe_changes_only_what_it_names(spec):
     job = spec(FINETUNE + "recipe:\n  learning_rate: 1e-3\narchitecture: {vit: null}")
     assert job.full_recipe() == replace(RECIPES["tiny"], learning_rate=0.001)
@@ -55,6 +63,10 @@ def test_a_recipe_changes_only_what_it_names(spec):
     ("text", "message"),
     [
         (SMALLEST + "rescren: true", "unknown key 'rescren'. Did you mean 'rescreen'"),
+        (FINETUNE + "collections: [{dataset: /e, wait: 2}]", "Did you mean 'collections.weight'"),
+        (FINETUNE + "collections: [/e=0]", "'collections.0.weight': .*greater than 0"),
+        (FINETUNE + "teachers: /t", "'teachers': input should be a list"),
+        (FINETUNE + "extra_labels: [eye]", "yaml: 'eye' already means something else"),
         (FINETUNE + "recipe: {epoch: 3}", "'recipe.epoch'. Did you mean 'recipe.epochs'"),
         (FINETUNE + "recipe: {batch_size: 1}", "'recipe.batch_size': .*greater than or equal to 2"),
         (FINETUNE + "architecture: {cnn: null, vit: null}", "at least one backbone"),

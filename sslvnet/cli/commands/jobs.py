@@ -1,7 +1,6 @@
 """The commands that are jobs. A job's flags are generated from the fields of its settings."""
 
 import argparse
-import re
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
@@ -84,14 +83,7 @@ def job_of(arguments: Namespace) -> Job:
     for key in values.keys() & NESTED:
         pairs = (setting.partition("=") for setting in values[key])
         values[key] = {name: None if text == "null" else text for name, _, text in pairs}
-    if "collections" in values:
-        values["collections"] = [_collection(text) for text in values["collections"]]
     return make_job(values | {"job": arguments.command}, arguments.command)
-
-
-def _collection(text: str) -> dict[str, str]:
-    weighted = re.fullmatch(r"(?P<dataset>.+)=(?P<weight>[-+.,\d]+)", text)
-    return weighted.groupdict() if weighted else {"dataset": text}
 
 
 def _init_model(arguments: Namespace) -> int:
