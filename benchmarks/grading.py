@@ -69,14 +69,18 @@ def main() -> None:
         # The most urgent are graded, so the ungraded list starts far down, and so is the sample.
         lines.sort(key=lambda line: line["decision"] != "no_finding")
         start, every = 0, list(lines[0])
-        for name, count, columns in (
-            ("first.csv", options.files // 10, every),
-            ("sheet.csv", options.files // 100, every),
-            ("sheet.xlsx", options.files // 100, every),
-            ("own.csv", options.files // 100, ["patient_id", "verdict", "findings", "grader"]),
+        for name, share, columns, *flags in (
+            ("first.csv", 10, every),
+            ("sheet.csv", 100, every, "--no-report"),
+            ("sheet.xlsx", 100, every, "--no-report"),
+            ("sheet.csv", 100, every),
+            ("sheet.xlsx", 100, every),
+            ("own.csv", 100, ["patient_id", "verdict", "findings", "grader"]),
         ):
+            count = options.files // share
             table = graded(Path(scratch, name), lines[start : start + count], columns)
-            timed(f"import {count:,} rows of {name}", "verdicts", "import", out, table)
+            title = " ".join([f"import {count:,} rows of {name}", *flags])
+            timed(title, "verdicts", "import", out, table, *flags)
             start += count
         timed("ungraded list", "results", "worklist", out, "--ungraded")
         timed("agreement", "verdicts", "agreement", out)

@@ -21,6 +21,7 @@ from sslvnet.results.verdicts.labels import label_header, label_rows
 from sslvnet.results.verdicts.sample import Draw, Draws, chance_for, cleared_visits
 from sslvnet.results.verdicts.verdict import Verdict
 from sslvnet.results.visits.rules import Rules
+from sslvnet.system.collector import no_collection
 
 
 class BadRows(UserError):
@@ -32,6 +33,7 @@ class BadRows(UserError):
         super().__init__(f"Nothing was imported. Mend {count} of {table}, and import it again.")
 
 
+@no_collection()
 def write_sheet(
     out: str,
     to: str,
@@ -51,13 +53,18 @@ def write_sheet(
             draw.chance = chance_for(sample, cleared)
             flagged = sheet.open_visits(connection, draw, limit)
             sampled = sheet.sampled_visits(connection, cleared, draw, draws)
-            rows = list(sheet.sheet_rows(connection, [*flagged, *sampled]))
+            chosen = {
+                v.visit_id: v
+                for v in (*sheet.disputed_visits(connection, draw), *flagged, *sampled)
+            }
+            rows = list(sheet.sheet_rows(connection, list(chosen.values())))
         write_table(destination, sheet.HEADER, rows, sheet.CHOICES)
         if cleared and draw.chance:
             draws.add(draw)
     return {"sheet": destination, "visits": len(rows), "cleared_sample": len(sampled)}
 
 
+@no_collection()
 def import_verdicts(
     out: str,
     table: str,
@@ -65,6 +72,7 @@ def import_verdicts(
     *,
     grader: str | None = None,
     skip_unmatched: bool = False,
+    report: bool = True,
 ) -> dict[str, Any]:
     """All of the table or none of it. A night may be running."""
     table = storage.resolve(table)
@@ -82,7 +90,8 @@ def import_verdicts(
             database.catch_up()
         except Unreachable as error:
             raise Unreachable(f"The record has the verdicts, but SQL is behind. {error}") from None
-        _refresh_report(database)
+        if report:
+            _refresh_report(database)
     return {
         "rows": read.rows,
         "blank": read.blank,
@@ -90,9 +99,11 @@ def import_verdicts(
         "changed": intake.changed,
         "unchanged": intake.unchanged,
         "left_out": _by_row(table, intake.left_out),
+        "refiled": _by_row(table, intake.refiled),
     }
 
 
+@no_collection()
 def agreement(
     out: str,
     db: str | None = None,
@@ -114,6 +125,7 @@ def agreement(
     return agreement_of([c for c in cases if first <= c.screened_at.date() <= last], Draws(record))
 
 
+@no_collection()
 def write_labels(
     out: str, to: str, db: str | None = None, *, only: Sequence[str] = ()
 ) -> dict[str, Any]:

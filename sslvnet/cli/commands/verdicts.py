@@ -40,6 +40,12 @@ def register(group: Any) -> None:
     intake.add_argument(
         "--skip-unmatched", action="store_true", help="Leave out, and name, rows with no visit."
     )
+    intake.add_argument(
+        "--no-report",
+        dest="report",
+        action="store_false",
+        help="Leave OUT/report to the next night.",
+    )
     agreement.add_argument("--until", type=day, help="Up to and including this day.")
     agreement.add_argument(
         "--latest", action="store_true", help="Judge today's results, even if they came later."
@@ -65,15 +71,17 @@ def _sheet(arguments: Namespace) -> int:
 def _import(arguments: Namespace) -> int:
     from sslvnet.workflows.verdicts import BadRows, import_verdicts
 
-    options = {name: getattr(arguments, name) for name in ("grader", "skip_unmatched")}
+    options = {name: getattr(arguments, name) for name in ("grader", "skip_unmatched", "report")}
     try:
         done = import_verdicts(arguments.out, arguments.table, arguments.db, **options)
     except BadRows as error:
         _warn(error.rows)
         raise
-    _warn([f"Left out {line}" for line in done["left_out"]])
-    _show(done if arguments.json else done | {"left_out": len(done["left_out"])}, arguments)
-    return ATTENTION if done["left_out"] and not arguments.skip_unmatched else CLEAN
+    _warn([*(f"Left out {line}" for line in done["left_out"]), *done["refiled"]])
+    counts = {name: len(done[name]) for name in ("left_out", "refiled")}
+    _show(done if arguments.json else done | counts, arguments)
+    unexpected = done["refiled"] or (done["left_out"] and not arguments.skip_unmatched)
+    return ATTENTION if unexpected else CLEAN
 
 
 def _agreement(arguments: Namespace) -> int:

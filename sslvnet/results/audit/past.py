@@ -21,10 +21,12 @@ from sslvnet.results.visits.grouping import group_visits
 from sslvnet.results.visits.retakes import Retake, retakes_of
 from sslvnet.results.visits.rules import Rules
 from sslvnet.screening.statuses import CLOSINGS
+from sslvnet.system.collector import no_collection
 
 _PATIENTS_AT_ONCE = 20_000
 
 
+@no_collection()
 def as_of(database: Database, text: str) -> Database:
     """A copy in memory, whose `visits`, `retakes` and `runs` are as they stood then."""
     moment, past = _parse(text), Database(database.record, "sqlite:///:memory:")

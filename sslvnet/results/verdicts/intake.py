@@ -32,7 +32,9 @@ class Intake:
     unchanged: int = 0
     problems: dict[int, str] = field(default_factory=dict)
     left_out: dict[int, str] = field(default_factory=dict)
-    """Rows without a visit that do not stop the others. Both are by row."""
+    """Rows without a visit that do not stop the others."""
+    refiled: dict[int, str] = field(default_factory=dict)
+    """Rows whose photographs are now another patient's. All three are by row."""
 
 
 def take_in(connection: sa.Connection, entries: list[Entry], skip_unmatched: bool) -> Intake:
@@ -64,7 +66,8 @@ def take_in(connection: sa.Connection, entries: list[Entry], skip_unmatched: boo
                 f"no photograph of the visit is known to show the {entry.eye} eye. "
                 "Give both eyes, or leave the eye empty."
             )
-    for key, (_, verdict) in given.items():
+    named = {entry.line: entry.key.patient for entry in entries if entry.key}
+    for key, (line, verdict) in given.items():
         before = next((each for each in known[verdict.patient] if each.verdict_id == key), None)
         others = (each for each in known[verdict.patient] if each.verdict_id not in given)
         if before and _words(before) == _words(verdict) and not _was_replaced(before, others):
@@ -74,6 +77,11 @@ def take_in(connection: sa.Connection, entries: list[Entry], skip_unmatched: boo
             verdict.photographs = before.photographs
         intake.news.append(verdict)
         intake.changed += bool(before)
+        if named.get(line, verdict.patient) != verdict.patient:
+            intake.refiled[line] = (
+                f"its photographs are now those of patient {verdict.patient_id or 'unknown'}"
+                f"{f' at {verdict.site}' if verdict.site else ''}, who has the verdict."
+            )
     return intake
 
 

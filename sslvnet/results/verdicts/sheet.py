@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sslvnet.io import storage
 from sslvnet.results.sql import bulk
-from sslvnet.results.sql.tables import VIEWS, visits
+from sslvnet.results.sql.tables import VIEWS, results, verdicts, visits
 from sslvnet.results.verdicts.entries import VERDICTS
 from sslvnet.results.verdicts.key import write_key
 from sslvnet.results.verdicts.photographs import photographs_of
@@ -36,6 +36,22 @@ def open_visits(connection: sa.Connection, draw: Draw, limit: int | None) -> lis
         query.where(visits.c.decision != CLEARED, visits.c.graded == 0)
     ) as rows:
         return list(islice((v for v in rows if draw.covers(v.site, v.screened_at)), limit))
+
+
+def disputed_visits(connection: sa.Connection, draw: Draw) -> list[Any]:
+    """Cleared and ungraded, although a grader referred one of their photographs, for anybody."""
+    lists = connection.scalars(
+        sa.select(verdicts.c.photographs).where(verdicts.c.verdict == "refer")
+    )
+    referred = {name for text in lists for name in json.loads(text)}
+    holders = sa.select(results.c.visit_id).where(
+        results.c.superseded == 0, bulk.among(connection, results.c.content_hash, referred)
+    )
+    query = sa.select(*_SHOWN).where(
+        visits.c.visit_id.in_(holders), visits.c.decision == CLEARED, visits.c.graded == 0
+    )
+    found = connection.execute(query.order_by(visits.c.visit_id))
+    return [visit for visit in found if draw.covers(visit.site, visit.screened_at)]
 
 
 def sampled_visits(

@@ -122,7 +122,7 @@ def test_nor_does_it_grade_an_older_one_that_joins_an_undated_visit(out, tmp_pat
     assert ungraded(out) == ["1"]
 
 
-def test_a_sheet_follows_its_photographs(out, db, tmp_path):
+def test_a_sheet_follows_its_photographs(out, db, tmp_path, capsys):
     rows = {name: visit(name, "refer") for name in "1234"}
     commit(out, db, [r for own in rows.values() for r in own])
     filled = [r | {"verdict": "refer"} for r in sheet(out, tmp_path, db)]
@@ -134,8 +134,19 @@ def test_a_sheet_follows_its_photographs(out, db, tmp_path):
     commit(out, db, elsewhere + renamed + split + retracted + closings + visit("2", folder="z"))
     table = write_csv(tmp_path / "t.csv", filled)
     assert main(["verdicts", "import", str(out), table, *["--db", db] * bool(db)]) == 3
+    told = capsys.readouterr().err
+    assert all(text in told for text in ("patient 20,", "several visits", "no longer"))
     assert stored(out, db) == [("1", "refer", None), ("20", "refer", None)]
     assert ungraded(out, db) == ["2", "3", "30"]
+
+
+def test_a_graders_referral_is_not_lost_when_a_cleared_visit_changes(out, db, tmp_path):
+    rows = visit("1") + visit("2") + visit("3")
+    commit(out, db, rows)
+    send(out, tmp_path, [{"patient": name, "verdict": "refer"} for name in "123"], db)
+    corrected = [each | {"patient_id": "10"} for each in rows[:2]]
+    commit(out, db, [*corrected, row("x/2_left_b.jpg", "no_finding", "2", "left")])
+    assert sorted(r["patient_id"] for r in sheet(out, tmp_path, db, sample="0")) == ["10", "2"]
 
 
 def test_a_sheet_needs_its_key_and_not_its_ids_or_dates(out, tmp_path):
