@@ -13,7 +13,7 @@ from sslvnet.model.head import Features, Head
 def evidence(head: Head, features: Features) -> Tensor:
     """(B, outputs, h, w): what each cell adds to each logit, by the CNN's vote and the spots."""
     cells = features[head.gated].permute(0, 2, 3, 1)
-    weight = head.outputs[head.gated].weight
+    weight = head.outputs.get_parameter(f"{head.gated}.weight")
     added = cells @ weight.T / (cells.shape[1] * cells.shape[2] * len(head.outputs))
     if head.attention is not None:
         added = added * head.weigh(head.attention(cells))

@@ -78,7 +78,7 @@ class RunFolder:
 
     def load_checkpoint(self) -> dict[str, Any] | None:
         data = self._read_checkpoint()
-        return data and dict(torch.load(data, map_location="cpu", weights_only=True))
+        return dict(torch.load(data, map_location="cpu", weights_only=True)) if data else None
 
     def _read_checkpoint(self) -> io.BytesIO | None:
         """torch writes a zip file, whose index and sums show a cut or a changed byte."""

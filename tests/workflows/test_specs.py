@@ -66,7 +66,7 @@ def test_a_recipe_changes_only_what_it_names(spec):
         (FINETUNE + "collections: [{dataset: /e, wait: 2}]", "Did you mean 'collections.weight'"),
         (FINETUNE + "collections: [/e=0]", "'collections.0.weight': .*greater than 0"),
         (FINETUNE + "teachers: /t", "'teachers': input should be a list"),
-        (FINETUNE + "extra_labels: [eye]", "yaml: 'eye' already means something else"),
+        (FINETUNE + "extra_labels: [eye]", "'eye' already means something else"),
         (FINETUNE + "recipe: {epoch: 3}", "'recipe.epoch'. Did you mean 'recipe.epochs'"),
         (FINETUNE + "recipe: {batch_size: 1}", "'recipe.batch_size': .*greater than or equal to 2"),
         (FINETUNE + "architecture: {cnn: null, vit: null}", "at least one backbone"),
