@@ -1,9 +1,11 @@
 """Erase one patient from an OUT and its database."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sslvnet.errors import Outage
+from sslvnet.io import storage
 from sslvnet.report.morning import write_report
 from sslvnet.results.erasure import files, sql
 from sslvnet.results.erasure.plan import Plan, unfinished_plan
@@ -68,7 +70,11 @@ def _carry_out(database: Database, plan: Plan, holds: tuple[Hold, ...]) -> None:
         sql.compact(database)
     except Outage as error:
         raise Unreachable(f"The erasure is unfinished. Run it again after this: {error}") from None
-    for unused in {default_file(record), cached_file(record)} - {str(database)}:
+    copies = {default_file(record)} if storage.is_local(record.out) else set()
+    # A user who can have no cache folder has no copy in it.
+    with suppress(OSError):
+        copies.add(cached_file(record))
+    for unused in copies - {str(database)}:
         for ending in ("", "-journal", "-wal", "-shm"):
             files.remove(unused + ending)
     if plan.had_report:

@@ -52,9 +52,6 @@ class Draws:
         self._draws.sort(key=lambda draw: -draw.chance)
         self._known: dict[tuple[str | None, datetime], float] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._draws)
-
     def add(self, draw: Draw) -> None:
         self._parts.append(to_table(Draw, [draw]))
 
@@ -89,13 +86,6 @@ def chance_for(size: str | None, cleared: Sequence[Any]) -> float:
 def cleared_visits(connection: sa.Connection) -> Sequence[Any]:
     columns = visits.c["visit_id", "site", "screened_at", "graded"]
     return connection.execute(sa.select(*columns).where(visits.c.decision == CLEARED)).all()
-
-
-def awaited(record: Record, connection: sa.Connection) -> list[str]:
-    """The sampled visits that have no verdict yet."""
-    draws = Draws(record)
-    cleared = cleared_visits(connection) if draws else ()
-    return [visit.visit_id for visit in cleared if not visit.graded and draws.took(visit)]
 
 
 def _lot_after(count: int, cleared: Sequence[Any]) -> float:
