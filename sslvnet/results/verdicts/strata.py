@@ -34,7 +34,7 @@ def weights_of(cases: Iterable[Case], draws: Draws) -> dict[str, float]:
     for case in cases:
         chance = draws.chance(case.site, case.screened_at) if case.decision == CLEARED else 1.0
         cells[chance, folded(case.site), case.decision, case.urgency].append(case)
-    weights = {}
+    weights: dict[str, float] = {}
     for (chance, _, decision, _), cell in cells.items():
         if asked := list(filter(draws.took, cell)) if decision == CLEARED else cell:
             # Where the sample could well have been empty, its own size would be a biased divisor.
