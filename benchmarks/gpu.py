@@ -1,6 +1,6 @@
 """Every figure that needs a GPU: scoring from pixels, the whole job, fp16's calls, and fine-tuning.
 
-To rehearse it on a CPU, give `--device cpu --preset tiny --files 96`.
+To rehearse it on a CPU, give `--device cpu --preset tiny --files 48`.
 """
 
 import argparse
