@@ -22,4 +22,5 @@ recipe:
   average_epochs: 0.8
   consistency_weight: 20
   distil_weight: 0.5
+  monitor: last
   mirror_teachers: false

@@ -171,7 +171,7 @@ class Trainer:
         ]
         monitor = self.recipe.monitor
         best = progress.history[progress.best_epoch - 1].get(monitor, 0.0)
-        # Ties and undefined scores keep the later epoch.
+        # Ties, undefined scores and `last` keep the later epoch.
         if not figures.get(monitor, 0.0) < best:
             progress.best_epoch = len(progress.history)
             self.best = {

@@ -50,7 +50,9 @@ class Recipe:
     distil_weight: float = option("Weight of agreeing with the teachers.", 1.0, gt=0)
     distil_temperature: float = option("Softens the answers that are compared.", 2.0, gt=0)
     mirror_teachers: bool = option("Teachers also answer for each image's mirror image.", True)
-    monitor: Literal["macro_f1", "macro_auc"] = option("Picks the epoch to keep.", "macro_f1")
+    monitor: Literal["macro_f1", "macro_auc", "last"] = option(
+        "Picks the epoch to keep.", "macro_f1"
+    )
     patience: int = option("Stop after this many epochs without a gain.", 5, ge=1)
     joint_weight: float = option("Weight of the SSL loss during fine-tuning (Eq. 11).", 0.0, ge=0)
     ssl_backbones: Literal["cnn", "both"] = option("Which backbones SSL trains.", "cnn")
