@@ -16,6 +16,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     HF_HUB_OFFLINE="1",
+    OMP_NUM_THREADS="1",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     SSLVNET_CACHE=_scratch.name,
 )

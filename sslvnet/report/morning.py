@@ -16,6 +16,7 @@ from sslvnet.report.trends import DAYS, read_trends
 from sslvnet.report.worklist import Card, Photograph, read_worklist
 from sslvnet.results.reasons import REASONS
 from sslvnet.results.sql.database import Database, followed
+from sslvnet.results.sql.queries import is_at
 from sslvnet.results.sql.tables import parts, results, runs, visits
 from sslvnet.system.collector import no_collection
 
@@ -46,7 +47,7 @@ def render_report(
     archive = recent[0].archive
 
     def chosen(table: sa.Table) -> list[Any]:
-        at_site = [sa.func.lower(table.c.site) == sa.func.lower(site.strip())] if site else []
+        at_site = [is_at(table, site)] if site else []
         return at_site + ([table.c.patient_id == patient] if patient else [])
 
     with database.connect() as connection:

@@ -1,20 +1,13 @@
 """From the ID and site that a person types to the patient."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from sslvnet.errors import UserError
+from sslvnet.screening.identity import folded
 
 Item = TypeVar("Item", bound=Any)
 """Anything with a result's `patient`, `site` and `issuer`."""
-
-
-@lru_cache(4096)
-def folded(name: str | None) -> str:
-    """Sites and graders compare without regard to case or outer spaces."""
-    return unicodedata.normalize("NFC", (name or "").strip()).casefold()
 
 
 def at_site(items: Sequence[Item], site: str) -> list[Item]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sslvnet.results.patients import folded
 from sslvnet.results.sql.database import Database
 from sslvnet.results.sql.queries import Filters, select
 from sslvnet.results.sql.tables import retakes, visits
+from sslvnet.screening.identity import folded
 from sslvnet.screening.statuses import DECISIONS
 
 _GROUPS = {

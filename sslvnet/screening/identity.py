@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from sslvnet.errors import UserError
@@ -39,10 +40,15 @@ _PLACEHOLDERS = BLANKS | {"anonymous", "anonymized", "anonymised", "anon", "remo
 _UNSET_CLOCK = re.compile(r"(1970|1980|2000)\D?01\D?01")
 
 
+@lru_cache(4096)
+def folded(name: str | None) -> str:
+    """Sites, issuers and graders compare without regard to case or outer spaces."""
+    return unicodedata.normalize("NFC", (name or "").strip()).casefold()
+
+
 def patient_key(issuer: str | None, site: str | None, patient_id: str) -> str:
     """A patient is an ID and whoever issued it, whatever the case of that name."""
-    source = unicodedata.normalize("NFC", (issuer or site or "").strip()).casefold()
-    return short_hash(source, patient_id)
+    return short_hash(folded(issuer or site), patient_id)
 
 
 def short_hash(*parts: Any) -> str:

@@ -10,6 +10,7 @@ from sslvnet.results.exports.destination import allowed, publishing
 from sslvnet.results.exports.visits import Exported, Eye, Report, reports, words
 from sslvnet.results.sql.database import Database
 from sslvnet.results.sql.queries import Filters
+from sslvnet.screening.identity import folded
 
 Resource = dict[str, Any]
 
@@ -86,7 +87,7 @@ def _patient(report: Report) -> Resource:
     issuer = report.issuer or report.site
     if issuer is None:
         return _known_by("Patient", value=report.patient_id)
-    system = f"urn:sslvnet:issuer:{quote(issuer.strip().casefold(), safe='')}"
+    system = f"urn:sslvnet:issuer:{quote(folded(issuer), safe='')}"
     return _known_by(
         "Patient", system=system, value=report.patient_id, assigner={"display": issuer}
     )

@@ -81,16 +81,16 @@ def select(view: str, filters: Filters) -> Any:
     if filters.patient:
         query = query.where(table.c.patient_id == filters.patient)
     if filters.site:
-        query = query.where(table.c.site.regexp_match(_in_any_case(filters.site.strip())))
+        query = query.where(is_at(table, filters.site))
     if filters.ungraded:
         query = query.where(visits.c.graded == 0)
     return query.limit(filters.limit)
 
 
-def _in_any_case(text: str) -> str:
-    """A regex for the whole text. SQL's own `lower` knows only ASCII."""
-    spellings = ("|".join(map(re.escape, {c, c.lower(), c.upper()})) for c in text)
-    return "^" + "".join(f"(?:{each})" for each in spellings) + "$"
+def is_at(table: sa.Table, site: str) -> Any:
+    """In any case. SQL's own `lower` knows only ASCII."""
+    spellings = ("|".join(map(re.escape, {c, c.lower(), c.upper()})) for c in site.strip())
+    return table.c.site.regexp_match("^" + "".join(f"(?:{each})" for each in spellings) + "$")
 
 
 @contextmanager

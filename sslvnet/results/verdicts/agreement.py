@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sslvnet.results.patients import folded
 from sslvnet.results.verdicts.cases import Case
 from sslvnet.results.verdicts.estimate import estimate
 from sslvnet.results.verdicts.sample import CLEARED, Draws
 from sslvnet.results.verdicts.strata import strata_of, weights_of
+from sslvnet.screening.identity import folded
 
 GROUPS = {"site": "site", "camera": "camera", "model": "model_id"}
 

@@ -7,7 +7,6 @@ from operator import attrgetter
 
 import sqlalchemy as sa
 
-from sslvnet.results.patients import folded
 from sslvnet.results.run import now
 from sslvnet.results.sql import bulk
 from sslvnet.results.sql.tables import verdicts, visits
@@ -16,7 +15,7 @@ from sslvnet.results.verdicts.matching import Match, Matcher, NoVisit
 from sslvnet.results.verdicts.stored import by_patient, read_verdicts
 from sslvnet.results.verdicts.verdict import Verdict
 from sslvnet.results.visits.decision import EYES
-from sslvnet.screening.identity import short_hash
+from sslvnet.screening.identity import folded, short_hash
 
 SHEET, TABLE = "sheet", "table"
 _FROM_VISIT = ("site", "patient_id", "visit_date", "decision", "camera", "model_id")

@@ -5,11 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sslvnet.results.patients import folded
 from sslvnet.results.verdicts.entries import GRADES, RETINOPATHY
 from sslvnet.results.verdicts.photographs import Photograph, photographs_of
 from sslvnet.results.verdicts.stored import by_patient, opinions, read_verdicts
 from sslvnet.results.verdicts.verdict import Verdict
+from sslvnet.screening.identity import folded
 
 Labels = dict[str, int]
 """Those that are known."""

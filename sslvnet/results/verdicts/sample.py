@@ -17,9 +17,9 @@ from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.io.columns import from_table, to_table
 from sslvnet.results.parts import Parts
-from sslvnet.results.patients import folded
 from sslvnet.results.record import Record
 from sslvnet.results.sql.tables import visits
+from sslvnet.screening.identity import folded
 
 CLEARED = "no_finding"
 _SEED = b"sslvnet sample 1"

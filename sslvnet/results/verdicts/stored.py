@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sslvnet.results.patients import folded
 from sslvnet.results.sql.tables import verdicts
 from sslvnet.results.verdicts.entries import VERDICTS
 from sslvnet.results.verdicts.verdict import Verdict
+from sslvnet.screening.identity import folded
 
 
 def read_verdicts(connection: sa.Connection, *conditions: Any) -> list[Verdict]:

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sslvnet.results.patients import folded
 from sslvnet.results.verdicts.cases import Case
 from sslvnet.results.verdicts.sample import CLEARED, Draws
+from sslvnet.screening.identity import folded
 
 _NEARLY_ALL = 0.9
 """Visits that graders chose themselves stand for the rest only if they are this share of all."""

@@ -6,9 +6,11 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -22,7 +24,16 @@ from sslvnet.results.sql.database import Database
 from sslvnet.results.sql.engine import parse_url
 from sslvnet.workflows.verify import verify
 from tests import nights
-from tests.helpers import SSLVNET, needs, parquet_rows, sql, write_archive
+from tests.helpers import (
+    SSLVNET,
+    free_port,
+    needs,
+    parquet_rows,
+    running,
+    sql,
+    wait_for,
+    write_archive,
+)
 from tests.nights import SITES, decisions, put
 
 
@@ -61,39 +72,61 @@ def test_of_two_new_outs_on_one_database_only_one_does_any_work(
     ]
 
 
-def postmaster(url):
-    port = parse_url(url).port
-    owners = (
-        c.pid for c in psutil.net_connections() if c.laddr.port == port and c.status == "LISTEN"
-    )
-    return psutil.Process(needs(next(owners, None), "a PostgreSQL server of this user's"))
+@pytest.fixture(scope="module")
+def own_server():
+    """A PostgreSQL that no other test uses, and its URL."""
+    programs = needs(max(Path("/usr/lib/postgresql").glob("*/bin"), default=None), "PostgreSQL")
+    owner = {
+        "user": "postgres" if os.geteuid() == 0 else None,
+        "cwd": "/",
+        "stderr": subprocess.DEVNULL,
+    }
+    with tempfile.TemporaryDirectory() as data:
+        shutil.chown(data, owner["user"] or os.geteuid())
+        create = [programs / "initdb", "-D", data, "-U", "me", "-E", "UTF8", "--no-sync"]
+        subprocess.run(create, check=True, stdout=subprocess.DEVNULL, **owner)
+        port = free_port()
+        with running(
+            [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", data], **owner
+        ) as server:
+            wait_for(
+                lambda: (
+                    subprocess.call([programs / "pg_isready", "-q", "-h", data, "-p", str(port)])
+                    == 0
+                )
+            )
+            yield psutil.Process(server.pid), f"postgresql://me@127.0.0.1:{port}/"
 
 
-@pytest.mark.parametrize("frozen", ["the server", "one connection"])
+@pytest.mark.parametrize(
+    ("frozen", "name"), [("the server", "postgres"), ("one connection", "template1")]
+)
 def test_a_frozen_postgresql_does_not_hold_the_run(
-    night, archive, out, postgres, monkeypatch, frozen
+    night, archive, out, own_server, monkeypatch, frozen, name
 ):
-    server, stopped = postmaster(postgres), []
+    server, postgres, stopped = own_server[0], own_server[1] + name, []
     monkeypatch.setattr(follower, "PATIENCE_SECONDS", 0.2)
     monkeypatch.setattr(follower, "GRACE_SECONDS", 0)
 
     def freezing(order, address):
-        stopped.extend(server.children() + [server] * (frozen == "the server"))
-        for process in stopped:
-            process.send_signal(signal.SIGSTOP)
+        for process in [server] * (frozen == "the server") + server.children():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGSTOP)
+                stopped.append(process)
         return nights.stand_in(order)
 
     try:
         with monkeypatch.context() as patch:
             patch.setattr("sslvnet.cluster.pipeline.screen_files", freezing)
             first = night(
-                archive, out, db=postgres, deadline=None if frozen == "the server" else "4s"
+                archive, out, db=postgres, deadline=None if frozen == "the server" else "8s"
             )
         with exclusive(Record(str(out))):
             assert (first["screened"], first["outcome"]) == (2, "attention")
     finally:
         for process in stopped:
-            process.send_signal(signal.SIGCONT)
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGCONT)
     assert "sql_behind" in first["problems"][0]
     assert night(archive, out, db=postgres)["report"] and len(decisions(out, postgres)) == 2
 
