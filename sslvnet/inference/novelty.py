@@ -10,7 +10,7 @@ from torch import Tensor
 from sslvnet.model.head import Features
 from sslvnet.model.weights import Tensors
 
-_RIDGE = 0.03
+_RIDGE = 0.2
 
 
 def embed(features: Features) -> Tensor:

@@ -25,7 +25,7 @@ from sslvnet.training.examples import Examples
 from sslvnet.training.plan import FinetunePlan
 
 _NOVELTY_IMAGES, _RANGE_IMAGES = 800, 64
-_NOVELTY_LIMIT = 0.33
+_NOVELTY_LIMIT = 0.35
 
 
 def finish(network: SSLVNet, examples: Examples, plan: FinetunePlan) -> tuple[Bundle, bytes]:

@@ -145,9 +145,9 @@ def test_every_form_scores_like_the_clean_file(bundled, tmp_path):
     scores = table(bundled.predict(paths))
     assert scores.shape == (len(forms), 8)
     changes = dict(zip(forms, np.abs(scores - scores[0]).max(axis=1), strict=True))
-    # Lossy forms hold other pixels, and the spot counter feels their noise: see the model card.
+    # Lossy forms hold other pixels: see the model card.
     lossy = re.compile(r"(?<!png)\.jpg|lossy|^jpeg(?!_ls|_2000)")
-    assert {n: d for n, d in changes.items() if d > (0.15 if lossy.search(n) else 0.01)} == {}
+    assert {n: d for n, d in changes.items() if d > (0.07 if lossy.search(n) else 0.01)} == {}
 
 
 def test_a_new_process_can_score_on_many_threads_at_once(tiny):
