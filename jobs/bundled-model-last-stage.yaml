@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/finetune.schema.json
-# The run that wrote the model in the package. It continues the average of two earlier models, which
-# docs/model-card.md describes. bundled-model.yaml needs neither.
+# The last training that the model in the package had: stage 3 in docs/model-card.md. It starts
+# from an average of two earlier models, which bundled-model.yaml does not need.
 job: finetune
 dataset: data/odir
 collections:

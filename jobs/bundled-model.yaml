@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/finetune.schema.json
-# Rebuilds the bundled model from published backbones, in one run. docs/model-card.md says where
-# the data is. scripts/label_collections.py writes the four tables.
+# Trains the bundled model's network on its data, from published backbones, in one run.
+# docs/model-card.md says where the data is. scripts/label_collections.py writes the four tables.
 job: finetune
 dataset: data/odir
 collections:
