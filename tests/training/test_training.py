@@ -87,7 +87,8 @@ def test_the_model_learns_and_is_evaluated_on_unseen_patients_only(dataset, trai
     figures = json.loads((tmp_path / "metrics.json").read_text())
     assert figures["fitted"]["auc"]["glaucoma"] is None
     page = (tmp_path / "index.html").read_text()
-    assert page.count("data:image/png") == 8 and "Diabetic retinopathy: right" in page
+    # No image has all its labels known, so there is no confusion matrix.
+    assert page.count("data:image/png") == 7 and "Diabetic retinopathy: right" in page
     assert any((trained / "tensorboard").iterdir()) and not (trained / "cache").exists()
 
 
