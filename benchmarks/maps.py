@@ -27,9 +27,11 @@ _MARK, _HALF_CELL = (0, 0, 255), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3
 
 def near_mask(photograph: Path, masks: list[Path], size: int) -> np.ndarray:
     """The masks are painted on the photograph, so that they are cropped as it is."""
-    painted = cv2.imread(str(photograph), cv2.IMREAD_REDUCED_COLOR_4)[..., ::-1].copy()
+    painted = np.asarray(cv2.imread(str(photograph), cv2.IMREAD_REDUCED_COLOR_4))[..., ::-1].copy()
     for path in masks:
-        mask = cv2.dilate(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), np.ones((16, 16), np.uint8))
+        mask = cv2.dilate(
+            np.asarray(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)), np.ones((16, 16), np.uint8)
+        )
         painted[mask[::4, ::4] > 0] = _MARK
     marked = cv2.inRange(crop_retina(painted, size).pixels, (0, 0, 200), (60, 60, 255))
     return cv2.dilate(marked, _HALF_CELL) > 0
@@ -38,7 +40,7 @@ def near_mask(photograph: Path, masks: list[Path], size: int) -> np.ndarray:
 def brightest_blob(pixels: np.ndarray) -> tuple[int, int]:
     """The (x, y) of the disc-sized patch that most outshines its surroundings."""
     inside, size = pixels.any(axis=2).astype(np.float32), len(pixels)
-    light = pixels[..., :2].sum(axis=2, dtype=np.float32)
+    light = pixels[..., 0].astype(np.float32) + pixels[..., 1]
     near, far = (
         cv2.blur(light, (side, side)) / (cv2.blur(inside, (side, side)) + 0.05)
         for side in (size // 10, size // 4)

@@ -95,7 +95,7 @@ def resaving(predictor: Predictor, camera: Path) -> None:
         [],
     )
     for path in sorted(camera.iterdir()):
-        pixels = cv2.imread(str(path))
+        pixels = np.asarray(cv2.imread(str(path)))
         forms = (
             (".png", (cv2.IMWRITE_PNG_COMPRESSION, 0)),
             (".jpg", (cv2.IMWRITE_JPEG_QUALITY, 92)),
@@ -117,7 +117,9 @@ def resaving(predictor: Predictor, camera: Path) -> None:
 
 
 def non_fundus(predictor: Predictor, folder: Path) -> None:
-    pictures = [cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in sorted(folder.iterdir())]
+    pictures = [
+        np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)) for path in sorted(folder.iterdir())
+    ]
     disc = np.hypot(*np.mgrid[-299.5:300, -299.5:300])[..., None] < 295
     for name, group in (
         ("as they are", pictures),

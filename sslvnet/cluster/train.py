@@ -25,7 +25,7 @@ from sslvnet.training import workers
 from sslvnet.training.run_folder import CHECKPOINT, RunFolder
 
 _RESTARTS = 5
-_LOSSES = (OSError, ray.exceptions.RayActorError)
+_LOSSES = (Outage, OSError, ray.exceptions.RayActorError)
 _ERROR = "error.json"
 
 
@@ -68,11 +68,9 @@ def run_on_workers(work: Callable[[Any], None], plan: Any) -> None:
         if lost := next((f for f in failures if isinstance(f, _LOSSES)), None):
             cause = describe(lost).splitlines()[0]
             raise Outage(f"Training stopped after {_RESTARTS} restarts: {cause}") from error
-        # A worker that stops for the user's sake leaves the others without their peer.
-        if not run.read_json(_ERROR):
-            raise
+        raise
     if problem := run.read_json(_ERROR):
-        raise (Outage if problem["outage"] else UserError)(problem["message"])
+        raise UserError(problem)
 
 
 def _cores_each(shapes: list[dict[str, float]], count: int, unit: str) -> int:
@@ -97,16 +95,19 @@ def train_sslvnet(config: dict[str, Any]) -> None:
     cv2.setNumThreads(1)
     plan = ray.get(config["plan"])
     plan.run.listener = _report
+    if config["unit"] == "GPU":
+        held_gpu()
+    else:
+        # Ray shows a worker without a GPU every GPU of its node.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     try:
-        if config["unit"] == "GPU":
-            held_gpu()
-        else:
-            # Ray shows a worker without a GPU every GPU of its node.
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         config["work"](plan)
+    # It may strike one worker alone, and may pass, so Ray must restart them all.
+    except Outage:
+        raise
     # Restarting the workers would only repeat it.
     except UserError as error:
-        plan.run.write_json(_ERROR, {"message": str(error), "outage": isinstance(error, Outage)})
+        plan.run.write_json(_ERROR, str(error))
 
 
 def _report(figures: dict[str, float], folder: str) -> None:

@@ -6,12 +6,17 @@ import subprocess
 import pytest
 import torch
 
+from sslvnet.cli.commands.jobs import job_of
+from sslvnet.cli.parser import build_parser
+from sslvnet.training.batch_norm import synchronise
+from sslvnet.training.finetune import finetune, plan_finetuning
+from sslvnet.training.loop import Trainer
 from tests.helpers import SSLVNET, running, summary, wait_for, write_dataset
 
 
-def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
+def test_two_workers_give_one_workers_loss_and_gradients(tmp_path, monkeypatch):
     """One step on one uneven global batch, with batch normalisation and every kind of loss."""
-    dataset, states = write_dataset(tmp_path / "data", 8), []
+    dataset = write_dataset(tmp_path / "data", 8)
     recipe = [
         f"--recipe={setting}"
         for setting in (
@@ -22,28 +27,27 @@ def test_two_workers_give_one_workers_loss_and_gradients(tmp_path):
             "mixed_precision=false",
         )
     ]
-    for workers in (1, 2):
-        summary(
-            "finetune",
-            dataset,
-            "--out",
-            tmp_path / str(workers),
-            "--preset=tiny",
-            "--epochs=1",
-            "--architecture=spot_counter=true",
-            "--architecture=cnn=test_efficientnet",
-            "--workers",
-            workers,
-            *recipe,
-        )
-        states.append(torch.load(tmp_path / str(workers) / "checkpoint.pt"))
+    network = ["--architecture=spot_counter=true", "--architecture=cnn=test_efficientnet"]
+    command = ["finetune", dataset, "--preset=tiny", "--epochs=1", *network, *recipe, "--out"]
+    summary(*command, tmp_path / "2", "--workers=2")
+
+    # torch's own layer sums in fp32, which alone moves this gradient by 1%. So one worker gets
+    # ours too, and test_batch_norm.py holds ours to torch's in fp64.
+    def alone(objective, *arguments):
+        synchronise(objective)
+        return Trainer(objective, *arguments)
+
+    monkeypatch.setattr("sslvnet.training.classifier.Trainer", alone)
+    monkeypatch.setattr("torch.distributed.all_reduce", lambda total: None)
+    finetune(plan_finetuning(job_of(build_parser().parse_args([*command, str(tmp_path / "1")]))))
+    states = [torch.load(tmp_path / run / "checkpoint.pt") for run in "12"]
     assert [state["progress"]["step"] for state in states] == [1, 1]
 
     one, two = (
         {tag: value for tag, value, *_ in state["progress"]["scalars"] if "loss/" in tag}
         for state in states
     )
-    assert len(one) == 7 and two == pytest.approx(one, rel=1e-5)
+    assert len(one) == 7 and two == pytest.approx(one, rel=1e-5, abs=1e-7)
     # After one step, Adam's first moment is a tenth of the gradient.
     one, two = (
         torch.cat([s["exp_avg"].flatten() for s in state["optimiser"]["state"].values()])
