@@ -34,6 +34,7 @@ def encoded(pixels: np.ndarray, kind: str) -> bytes:
         dataset.set_pixel_data(np.ascontiguousarray(pixels), "RGB", 8)
         dataset.SOPClassUID = pydicom.uid.OphthalmicPhotography8BitImageStorage
         dataset.update({"PatientID": "105", "ImageLaterality": "L", "StudyDate": "20260131"})
+        dataset.StudyInstanceUID, dataset.SeriesInstanceUID = "2.25.105", "2.25.1051"
         dataset.save_as(buffer, enforce_file_format=True)
     else:
         Image.fromarray(pixels).save(buffer, kind, **({"quality": 92} if kind == "JPEG" else {}))
