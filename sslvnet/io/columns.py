@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from functools import cache
 from operator import attrgetter
 from types import UnionType
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import pyarrow as pa
 
@@ -47,7 +47,8 @@ def to_table(kind: Any, rows: Sequence[Any]) -> pa.Table:
 
 @no_collection()
 def from_table(kind: type[Value], table: pa.Table) -> list[Value]:
-    return list(map(kind, *(values(table[name]) for name in schema_of(kind).names)))
+    names = schema_of(cast(Any, kind)).names
+    return list(map(kind, *(values(table[name]) for name in names)))
 
 
 def values(column: pa.ChunkedArray) -> list[Any]:

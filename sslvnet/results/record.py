@@ -47,7 +47,8 @@ class Record:
             times = {
                 k: datetime.fromisoformat(v) for k, v in stored.items() if v and k.endswith("_at")
             }
-            run = Run(**stored | times)
+            stored.update(times)
+            run = Run(**stored)
         except (ValueError, TypeError) as error:
             raise UserError(
                 f"{path} is damaged. Restore it, or delete it: it holds no results."

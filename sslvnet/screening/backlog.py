@@ -29,7 +29,13 @@ class Backlog:
         query = "SELECT * FROM work ORDER BY modified DESC, uri DESC LIMIT ?"
         cursor = self._file.execute(query, (limit,))
         while page := cursor.fetchmany(_BATCH):
-            yield to_table(Work, [Work(*row[:-1], bool(row[-1])) for row in page])
+            yield to_table(
+                Work,
+                [
+                    Work(uri, version, size, time, bool(bad))
+                    for uri, version, size, time, bad in page
+                ],
+            )
 
     def spread(self, count: int) -> list[str]:
         """A few files from all over the listing."""
