@@ -11,7 +11,7 @@ demo: .venv/.demo
 	$(BIN)/sslvnet results query demo/out
 
 test: .venv/.dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(TESTS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
