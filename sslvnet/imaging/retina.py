@@ -1,5 +1,6 @@
 """Find the retina, black out everything around it, and stretch it to a square."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import cv2
@@ -9,6 +10,9 @@ from sslvnet.imaging import picture as pictures
 from sslvnet.imaging.decode import decode, explained
 from sslvnet.imaging.formats import Decoded
 from sslvnet.imaging.outline import Outline, field_box, find_outline, masked
+
+Source = Callable[[int], Decoded]
+"""One picture, whole or reduced as far as a given short side."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,37 @@ class Retina:
 def load_retina(data: bytes, name: str, size: int, picture: bool = False) -> Retina:
     """The model's input for one file. Raises `NotScored`."""
     with explained(data):
-        decoded = decode(data, name, size)
+        first = decode(data, name, size)
+
+        def source(min_side: int) -> Decoded:
+            return decode(data, name, min_side) if first.reduced and min_side > size else first
+
+        return _retina(source, size, picture)
+
+
+def crop_retina(pixels: np.ndarray, size: int) -> Retina:
+    """As `load_retina`, for RGB pixels."""
+    return _retina(lambda _: Decoded(pixels), size, False)
+
+
+def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize without aliasing. Halving first is several times faster than one area pass."""
+    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
+        pixels = pictures.halved(pixels)
+    shrinking = pixels.shape[1] * pixels.shape[0] >= width * height
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    return cv2.resize(pixels, (width, height), interpolation=method)
+
+
+def _retina(source: Source, size: int, picture: bool) -> Retina:
+    decoded = _reduced(source, size)
+    outline = find_outline(decoded.pixels)
+    if decoded.reduced and (found := _extent(decoded, outline)) < 0.85 * size:
+        # The retina fills little of the frame, so the reduced scale lost detail.
+        decoded = _reduced(source, min(decoded.pixels.shape[:2]) * size // found)
         outline = find_outline(decoded.pixels)
-        if decoded.reduced and (found := _extent(decoded, outline)) < 0.85 * size:
-            # The retina fills little of the frame, so the reduced scale lost detail.
-            decoded = decode(data, name, min(decoded.pixels.shape[:2]) * size // found)
-            outline = find_outline(decoded.pixels)
-        retina = _crop(decoded.pixels, outline, size)
-        jpeg, place = _picture(data, name, decoded, outline) if picture else (b"", ())
+    retina = _crop(decoded.pixels, outline, size)
+    jpeg, place = _picture(source, decoded, outline) if picture else (b"", ())
     return replace(
         retina,
         width=retina.width * decoded.shrink,
@@ -54,17 +81,19 @@ def load_retina(data: bytes, name: str, size: int, picture: bool = False) -> Ret
     )
 
 
-def crop_retina(pixels: np.ndarray, size: int) -> Retina:
-    return _crop(pixels, find_outline(pixels), size)
+def _reduced(source: Source, min_side: int) -> Decoded:
+    """Halved as a JPEG decoder halves, so that every format is cropped on the same grid.
 
-
-def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Resize without aliasing. Halving first is several times faster than one area pass."""
-    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
-        pixels = pictures.halved(pixels)
-    shrinking = pixels.shape[1] * pixels.shape[0] >= width * height
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-    return cv2.resize(pixels, (width, height), interpolation=method)
+    Half a pixel's shift can hide or show a microaneurysm.
+    """
+    decoded = source(min_side)
+    pixels, shrink = decoded.pixels, decoded.shrink
+    while min(pixels.shape[:2]) // 2 >= min_side:
+        odd_row, odd_column = (side % 2 for side in pixels.shape[:2])
+        half = pictures.halved(pixels)
+        pixels = cv2.copyMakeBorder(half, 0, odd_row, 0, odd_column, cv2.BORDER_REPLICATE)
+        shrink *= 2
+    return replace(decoded, pixels=pixels, shrink=shrink)
 
 
 def _crop(pixels: np.ndarray, outline: Outline | None, size: int) -> Retina:
@@ -85,11 +114,12 @@ def _extent(decoded: Decoded, outline: Outline | None) -> int:
 
 
 def _picture(
-    data: bytes, name: str, decoded: Decoded, outline: Outline | None
+    source: Source, decoded: Decoded, outline: Outline | None
 ) -> tuple[bytes, pictures.Place]:
     if copy := pictures.copied(decoded, outline):
         return copy
     pixels, found = decoded.pixels, _extent(decoded, outline)
     if decoded.reduced and found < pictures.SIDE:
-        pixels = decode(data, name, -(-min(pixels.shape[:2]) * (pictures.SIDE + 2) // found)).pixels
+        min_side = -(-min(pixels.shape[:2]) * (pictures.SIDE + 2) // found)
+        pixels = _reduced(source, min_side).pixels
     return pictures.encoded(pixels, outline, round(len(pixels) / len(decoded.pixels)))

@@ -1,7 +1,8 @@
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+import simplejpeg
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sslvnet.imaging.overlay import overlay
@@ -36,6 +37,22 @@ def test_text_around_the_retina_is_masked():
 
 def test_a_small_retina_in_a_large_jpeg_keeps_its_detail():
     assert load_retina(encode(framed(600, 900, 600, 900)), "a.jpg", 448).width > 440
+
+
+@given(st.integers(900, 2000), st.tuples(*[st.integers(0, 99)] * 4))
+@settings(max_examples=8)
+def test_a_jpeg_and_its_lossless_copy_are_cropped_on_one_grid(side, borders):
+    """Half a pixel's shift moves these stripes by tens of levels."""
+    pixels = cv2.resize(retina(), (side, side))
+    centre = pixels[side // 5 : -side // 5, side // 5 : -side // 5]
+    stripes = np.arange(len(centre)) * 448 // side % 4 < 2
+    centre[stripes] //= 2
+    centre[:, stripes, 1] //= 2
+    pixels = cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_CONSTANT)
+    jpeg = encode(pixels, quality=98, subsampling=0)
+    copy = encode(simplejpeg.decode_jpeg(jpeg), "BMP")
+    first, second = (load_retina(data, "a", 448) for data in (jpeg, copy))
+    assert np.abs(first.pixels.astype(int) - second.pixels).mean() < 1
 
 
 @given(st.integers(32, 900), st.integers(32, 900), st.integers(0, 255))
