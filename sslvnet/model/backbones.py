@@ -73,9 +73,7 @@ class VitBranch(Branch):
         super().__init__(body)
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        image = pixels.permute(0, 3, 1, 2).float()
-        if (shrink := image.shape[-1] // self.size) > 1:
-            image = F.avg_pool2d(image, shrink)
+        image = _block_means(pixels, max(int(pixels.shape[1]) // self.size, 1))
         if image.shape[-1] != self.size:
             image = F.interpolate(image, self.size, mode="bilinear")
         return (image - self.mean) / self.std
@@ -94,6 +92,13 @@ def to_grid(features: Tensor) -> Tensor:
     if side % GRID:
         return F.adaptive_avg_pool2d(features, GRID)
     return features if side == GRID else F.avg_pool2d(features, side // GRID)
+
+
+def _block_means(pixels: Tensor, block: int) -> Tensor:
+    """(B, H, W, 3) to (B, 3, H / block, W / block). OpenVINO's pooling pads 3 channels to 16."""
+    side = int(pixels.shape[1]) // block
+    blocks = pixels[:, : side * block, : side * block].reshape(-1, side, block, side, block, 3)
+    return blocks.permute(0, 2, 4, 5, 1, 3).flatten(1, 2).float().mean(dim=1)
 
 
 def _local_contrast(image: Tensor) -> Tensor:

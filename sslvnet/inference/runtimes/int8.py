@@ -86,11 +86,10 @@ class _Int8Linear(nn.Module):
             self.weight, self.steps, self.zeros, 0, -127, 127
         )
         x = self._mix(x * self.gain + self.offset)
-        peak = x.abs().amax(dim=-1, keepdim=True) + 1e-6
-        rounded = torch.fake_quantize_per_tensor_affine(
-            x * peak.reciprocal(), 1 / 127, 0, -128, 127
-        )
+        # With a reciprocal or an added epsilon, OpenVINO would copy the tokens to fp32 and back.
+        peak = x.abs().amax(dim=-1, keepdim=True).clamp(min=1e-6)
+        rounded = torch.fake_quantize_per_tensor_affine(x / peak, 1 / 127, 0, -128, 127)
         return F.linear(rounded, weight) * peak + self.bias
 
     def _mix(self, values: Tensor) -> Tensor:
-        return (values.reshape(-1, self.group) @ self.rotation).reshape(values.shape)
+        return F.linear(values.unflatten(-1, (-1, self.group)), self.rotation).flatten(-2)
