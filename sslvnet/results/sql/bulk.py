@@ -69,6 +69,4 @@ def begin_writing(connection: sa.Connection) -> None:
         "SELECT pg_advisory_xact_lock(hashtext('sslvnet ' || current_schema()))"
     )
     # Statistics lag behind a backfill, and every lookup here has an index.
-    connection.exec_driver_sql(
-        "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL work_mem = '64MB'"
-    )
+    connection.exec_driver_sql("SET LOCAL enable_seqscan = off; SET LOCAL work_mem = '64MB'")

@@ -73,6 +73,8 @@ class Server:
                 "CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0. It fills itself."
             )
         driver.execute("SET TIME ZONE 'UTC'; SET lock_timeout = '10s'")
+        # Only a plan made for a given list hashes it. No query here repays compiling.
+        driver.execute("SET plan_cache_mode = force_custom_plan; SET jit = off")
         driver.commit()
 
 

@@ -10,7 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from sslvnet.cli.main import main
-from sslvnet.results.sql import tables
+from sslvnet.results.record import Record
+from sslvnet.results.sql import bulk, load, tables
+from sslvnet.results.sql.database import Database
 from sslvnet.results.sql.migrations import VERSION_TABLE
 from tests.helpers import sql
 from tests.rows import commit, row
@@ -146,3 +148,16 @@ def test_an_empty_export_keeps_its_header_and_a_wrong_out_is_an_error(results, t
 def test_flags_may_come_before_the_sql_and_a_misspelt_label_is_refused(results):
     assert json.loads(results("query", "--json", "SELECT 1 AS one")) == [{"one": 1}]
     results("worklist", "--label", "glacoma", code=2)
+
+
+def test_postgresql_plans_each_lookup_for_its_own_list(tmp_path, postgres):
+    """A plan for any list compares every row with every item, so takes the square of the time."""
+    commit(tmp_path, postgres, [row(str(n), "refer", str(n)) for n in range(2000)])
+    database, uris = Database(Record(str(tmp_path)), postgres), list(map(str, range(500)))
+    with database.connect() as connection:
+        for _ in range(20):
+            load.read_images(connection, bulk.among(connection, tables.results.c.uri, uris))
+        query = "SELECT sum(generic_plans), sum(custom_plans) FROM pg_prepared_statements"
+        generic, custom = connection.exec_driver_sql(query).one()
+    database.engine.dispose()
+    assert (generic, custom > 10) == (0, True)
