@@ -9,7 +9,7 @@ from sslvnet.datasets.answers import ANY_GRADE, Example, with_extras
 from sslvnet.datasets.columns import COLUMNS
 from sslvnet.errors import UserError
 from sslvnet.io import storage
-from sslvnet.io.tables import BLANKS, Row, read_table
+from sslvnet.io.tables import BLANKS, EYE_WORDS, Row, read_table
 from sslvnet.model.outputs import NORMAL, RETINOPATHY
 
 _VALUES = (
@@ -18,11 +18,7 @@ _VALUES = (
     | dict.fromkeys(BLANKS, np.nan)
 )
 _STAGES = {"mild": "1", "moderate": "2", "severe": "3", "proliferative": "4"}
-_EYES = (
-    dict.fromkeys(("left", "l", "os", "oi"), "left")
-    | dict.fromkeys(("right", "r", "od"), "right")
-    | dict.fromkeys((*BLANKS, "both", "ou"))
-)
+_EYES = EYE_WORDS | dict.fromkeys((*BLANKS, "both", "ou"))
 
 
 def read_label_table(table: str, labels: Sequence[str]) -> Iterator[Example]:

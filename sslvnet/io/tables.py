@@ -17,6 +17,8 @@ from sslvnet.io import storage
 IMAGE_COLUMN = ("image", "file", "filename", "file_name", "image_path", "path", "uri")
 PATIENT_COLUMN = ("patient_id", "patient", "patientid")
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown"})
+EYE_WORDS = dict.fromkeys(("left", "l", "os", "oi"), "left")
+EYE_WORDS |= dict.fromkeys(("right", "r", "od"), "right")
 _TITLE_ROWS = 20
 
 Cells = Iterable[Sequence[str]]

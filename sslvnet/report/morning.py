@@ -87,9 +87,7 @@ def _hold_still(connection: sa.Connection) -> None:
     """Every query sees one state, although a night may be loading rows."""
     sqlite = connection.dialect.name == "sqlite"
     connection.exec_driver_sql(
-        "BEGIN"
-        if sqlite
-        else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
+        "BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from sslvnet.errors import UserError
 from sslvnet.io import storage
 from sslvnet.io.dates import column_dates, plain_date
-from sslvnet.io.tables import BLANKS, IMAGE_COLUMN, PATIENT_COLUMN, read_table
+from sslvnet.io.tables import BLANKS, EYE_WORDS, IMAGE_COLUMN, PATIENT_COLUMN, read_table
 from sslvnet.screening.row import Row
 
 Identity = dict[str, Any]
@@ -25,11 +25,8 @@ HEADINGS = {
     "field": ("field",),
 }
 FIELDS = tuple(HEADINGS)
-EYES = dict.fromkeys(("left", "l", "os", "oi"), "left") | dict.fromkeys(
-    ("right", "r", "od"), "right"
-)
 _NAMES = {heading: name for name, headings in HEADINGS.items() for heading in headings}
-_EYE_WORD = "|".join(EYES)
+_EYE_WORD = "|".join(EYE_WORDS)
 _FILE_NAME = re.compile(
     # A camera's counter, a date and a scan number are not patients.
     r"(?!(?:img|image|dsc[nf]?|photo|pic|scan|fundus|eye)\d|(?:19|20)\d\d[01]\d[0-3]\d\D)"
@@ -90,7 +87,7 @@ class Identities:
 
     def from_name(self, uri: str) -> Identity:
         found = None if self.pattern else _FILE_NAME.match(storage.name_of(uri))
-        return {"patient_id": found[1], "eye": EYES[found[2].casefold()]} if found else {}
+        return {"patient_id": found[1], "eye": EYE_WORDS[found[2].casefold()]} if found else {}
 
     def stated(self, uri: str) -> Identity | None:
         """What the user's pattern and manifest say, or None if neither covers the file."""
@@ -165,7 +162,7 @@ def _cleaned(text: str | None) -> str:
 
 
 _READERS: dict[str, Any] = {
-    "eye": lambda text: EYES.get(text.lower()),
+    "eye": lambda text: EYE_WORDS.get(text.lower()),
     "visit_date": plain_date,
     "field": str.lower,
 }

@@ -9,10 +9,10 @@ from functools import lru_cache
 
 from sslvnet.errors import UserError
 from sslvnet.io.dates import column_dates
-from sslvnet.io.tables import BLANKS, Row, read_table
+from sslvnet.io.tables import BLANKS, EYE_WORDS, Row, read_table
 from sslvnet.results.verdicts.key import SheetKey, read_key
-from sslvnet.results.visits.decision import EYES as BOTH_EYES
-from sslvnet.screening.identity import EYES, HEADINGS
+from sslvnet.results.visits.decision import EYES
+from sslvnet.screening.identity import HEADINGS
 
 VERDICTS = ("no_finding", "ungradable", "refer")
 """The gravest last."""
@@ -159,10 +159,10 @@ def _word(text: str) -> str:
 def _eyes(text: str) -> tuple[str, ...]:
     word = _word(text).removesuffix("_eyes").removesuffix("_eye")
     if word in ("both", "ou"):
-        return BOTH_EYES
-    if word not in EYES:
+        return EYES
+    if word not in EYE_WORDS:
         raise BadRow(f"eye is '{text}'. Use left, right, both, or an empty cell for the visit.")
-    return (EYES[word],)
+    return (EYE_WORDS[word],)
 
 
 @lru_cache(1024)
