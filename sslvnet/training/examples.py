@@ -11,7 +11,7 @@ from sslvnet.training.objectives.painting import painted_sample
 from sslvnet.training.objectives.self_supervised import ssl_sample
 from sslvnet.training.recipe import Recipe
 
-_TWINNED_SHARE = 0.3
+_TWINNED_SHARE = 0.15
 
 
 @dataclass(frozen=True)
