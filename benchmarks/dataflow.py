@@ -34,7 +34,7 @@ from sslvnet.screening.decoder import shared_decoder
 from sslvnet.screening.job import ScreenJob
 from sslvnet.screening.row import Row
 from sslvnet.system.allocator import keep_freed_memory
-from sslvnet.system.hardware import GPU_BATCH
+from sslvnet.system.hardware import GPU_BATCH, TEST_DEVICE
 from sslvnet.system.threads import core_count
 from sslvnet.workflows.screen import screen
 
@@ -92,7 +92,7 @@ def null_scorer(options: argparse.Namespace) -> None:
     """
     count = 3000 * core_count()
     paths = distinct_archive(options.work / "long", count, options.source)
-    os.environ["RAY_OVERRIDE_RESOURCES"] = '{"GPU": 1}'
+    os.environ |= {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', TEST_DEVICE: "cpu"}
     for name, scorer in _stand_ins(paths).items():
         rates = [
             _on_every_core(work, paths[: count // 3]) for work in (_decode_stage, _decode_alone)
@@ -107,7 +107,6 @@ def null_scorer(options: argparse.Namespace) -> None:
             decoder_alone=rates[1],
             share_of_that=rate / rates[1],
         )
-    del os.environ["RAY_OVERRIDE_RESOURCES"]
 
 
 def _night(archive: Path, files: int, scorer: Any) -> float:
@@ -120,7 +119,6 @@ def _night(archive: Path, files: int, scorer: Any) -> float:
     with (
         tempfile.TemporaryDirectory() as out,
         patch.object(actors, "ScoreRetinas", ScoreNothing),
-        patch.dict(os.environ, SSLVNET_TEST_DEVICE="cpu"),
     ):
         job = ScreenJob(archive=str(archive), out=out, limit=files, device="gpu", report=False)
         night = screen(job)
