@@ -19,3 +19,4 @@ recipe:
   strong_epochs: 3
   eye_weight: 1.5
   monitor: last
+  init_share: 0.5

@@ -9,7 +9,7 @@ from sslvnet.evaluation.metrics import errors_by_certainty
 from sslvnet.inference import triage
 from sslvnet.model.outputs import OperatingPoint
 
-_EYE_THRESHOLDS, _EYE_ERRORS = (0.8, 0.85, 0.9, 0.95, 0.98, 0.99), 0.0025
+_EYE_THRESHOLDS, _EYE_ERRORS = (0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99), 0.0025
 
 
 def fit_uncertainty(

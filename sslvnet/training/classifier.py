@@ -42,7 +42,7 @@ class Classifier:
         self.trainer = Trainer(self.objective, sampler, train, recipe, recipe.epochs, weights)
 
     def fit(self, run: RunFolder) -> Progress:
-        return self.trainer.fit(run, self._validate)
+        return self.trainer.fit(run, self.validate)
 
     def logits(self, objective: Supervised, rows: np.ndarray) -> torch.Tensor:
         """(N, outputs) for `rows`, worked out by all workers together."""
@@ -56,7 +56,7 @@ class Classifier:
                 found.append(objective.eval().network.head(objective.features(batch)).cpu())
         return torch.cat([part for parts in workers.gather(found) for part in parts])
 
-    def _validate(self, objective: Supervised) -> dict[str, float]:
+    def validate(self, objective: Supervised) -> dict[str, float]:
         rows = self.examples.rows("validation")
         logits, targets = self.logits(objective, rows), self.examples.targets[rows]
         loss = weighted_bce(logits, torch.from_numpy(targets), objective.positive_weight.cpu())

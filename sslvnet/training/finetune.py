@@ -17,7 +17,12 @@ def finetune(plan: FinetunePlan) -> None:
     recipe = plan.recipe
     network = plan.start.network(plan.job.full_architecture(), recipe, plan.point.names)
     with plan.examples() as examples:
-        progress = Classifier(network, recipe, examples).fit(plan.run)
+        classifier = Classifier(network, recipe, examples)
+        progress = classifier.fit(plan.run)
+        figures = progress.history[progress.best_epoch - 1]
+        if recipe.init_share:
+            plan.start.mix_into(network, plan.point.names, recipe.init_share)
+            figures = figures | classifier.validate(classifier.objective)
         if workers.rank() == 0:
             bundle, weights = finish(network, examples, plan)
             positives = (examples.targets[examples.rows("train")] == 1).sum(axis=0)
@@ -32,6 +37,7 @@ def finetune(plan: FinetunePlan) -> None:
                 "teachers": [teacher.bundle.model_id for teacher in plan.teachers],
                 "history": progress.history,
                 "best_epoch": progress.best_epoch,
+                "validation": figures,
             }
             replace(
                 bundle,
@@ -46,7 +52,6 @@ def finetuning_summary(plan: FinetunePlan) -> dict[str, Any] | None:
     if not holds_bundle(plan.run.path("model")):
         return None
     bundle = read_bundle(plan.run.path("model"))
-    best = bundle.training["best_epoch"]
     point = bundle.operating_point
     return {
         "model": bundle.location,
@@ -54,8 +59,8 @@ def finetuning_summary(plan: FinetunePlan) -> dict[str, Any] | None:
         "images": bundle.training["images"],
         "missing_images": sum(len(dataset.missing) for dataset in plan.datasets),
         "unreadable_images": len(plan.uris) - sum(bundle.training["images"].values()),
-        "best_epoch": best,
-        "validation": bundle.training["history"][best - 1],
+        "best_epoch": bundle.training["best_epoch"],
+        "validation": bundle.training["validation"],
         "labels_not_learned": [output.name for output in point.outputs if not output.learned],
         "kept_from_init": plan.kept,
         "linear_probe": plan.recipe.linear_probe,

@@ -80,6 +80,8 @@ def plan_finetuning(job: FinetuneJob | AblateJob) -> FinetunePlan:
     # An ablation is the paper's: one collection, its eight labels, and no teacher.
     more = job if isinstance(job, FinetuneJob) else FinetuneJob(dataset=job.dataset, out=job.out)
     start = read_start(job.init, job.full_architecture())
+    if recipe.init_share and not (start.point and more is job):
+        raise UserError("init_share needs finetune, with an --init that names a trained model.")
     teaching = [read_model(location) for location in more.teachers]
     sides = start.sides
     for _, theirs in teaching + [read_model(more.keep_split)] if more.keep_split else teaching:

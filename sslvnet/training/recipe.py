@@ -19,6 +19,9 @@ class Recipe:
     weight_decay: float = option("AdamW's decay, on weight matrices.", 0.01, ge=0)
     schedule: Literal["constant", "cosine"] = option("Cosine has a short warm-up.", "constant")
     average_epochs: float = option("Average the weights over about this many epochs.", 0.0, ge=0)
+    init_share: float = option(
+        "Finally move the weights this share of the way back to init's.", 0.0, ge=0, lt=1
+    )
     mixed_precision: bool = option("Compute in 16 bits where the device has them.", True)
     frozen_cnn_stages: int = option("Leave the CNN's stem and first stages as they are.", 0, ge=0)
     frozen_vit_blocks: int = option("Leave the ViT's embedding and first blocks.", 0, ge=0)

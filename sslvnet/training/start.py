@@ -43,17 +43,22 @@ class Start:
         torch.manual_seed(recipe.seed)
         download = recipe.pretrained and not self.bundle
         network = SSLVNet(architecture, len(outputs), pretrained=download)
+        self.mix_into(network, outputs, 1.0)
+        return network
+
+    def mix_into(self, network: SSLVNet, outputs: tuple[str, ...], share: float) -> None:
+        """Move each weight that the start has too this share of the way to the start's."""
         theirs = self.bundle.operating_point.names if self.bundle else ()
         shared = [name for name in outputs if name in theirs]
+        rows = [*map(outputs.index, shared)], [*map(theirs.index, shared)]
         state, given = network.state_dict(), unpack(self.weights) if self.weights else {}
         for name in state.keys() & given.keys():
-            if name.startswith(_A_ROW_AN_OUTPUT):
-                state[name][[*map(outputs.index, shared)]] = given[name][
-                    [*map(theirs.index, shared)]
-                ]
-            else:
-                state[name].copy_(given[name])
-        return network
+            own, other = rows if name.startswith(_A_ROW_AN_OUTPUT) else (..., ...)
+            value = given[name][other].to(state[name].device)
+            if share == 1:
+                state[name][own] = value
+            elif value.is_floating_point():
+                state[name][own] = state[name][own].lerp(value, share)
 
 
 def read_model(location: str) -> tuple[Bundle, Sides]:

@@ -154,3 +154,20 @@ def test_a_damaged_checkpoint_is_named_before_any_worker_starts(dataset, trained
     (run / "checkpoint.pt").write_bytes(damage((run / "checkpoint.pt").read_bytes()))
     with pytest.raises(UserError, match=r"checkpoint\.pt is cut short or damaged\. Restore it"):
         plan_finetuning(job(dataset, run, epochs=8))
+
+
+def test_the_result_can_be_mixed_with_its_start(grown, trained, tmp_path):
+    def weights(run):
+        return unpack(read_bundle(run).read_weights())
+
+    for name, share in (("plain", 0), ("mixed", 0.25)):
+        recipe = replace(RECIPE, epochs=1, init_share=share)
+        finetune(plan_finetuning(job(grown, tmp_path / name, init=str(trained), recipe=recipe)))
+    start, plain, mixed = map(weights, (trained, tmp_path / "plain", tmp_path / "mixed"))
+    for name in ("backbones.cnn.body.conv_stem.weight", "head.outputs.cnn.weight"):
+        assert (plain[name] - start[name]).abs().max() > 1e-3
+        assert torch.allclose(mixed[name], 0.75 * plain[name] + 0.25 * start[name], atol=1e-6)
+    told = read_bundle(tmp_path / "mixed").training
+    assert told["validation"]["validation_loss"] != told["history"][0]["validation_loss"]
+    with pytest.raises(UserError, match="init_share needs"):
+        plan_finetuning(job(grown, tmp_path / "afresh", recipe=recipe))
