@@ -119,6 +119,8 @@ def _night(archive: Path, files: int, scorer: Any) -> float:
     with (
         tempfile.TemporaryDirectory() as out,
         patch.object(actors, "ScoreRetinas", ScoreNothing),
+        # For the object store that a machine with a GPU gets.
+        patch("sslvnet.cluster.session.has_gpu", return_value=True),
     ):
         job = ScreenJob(archive=str(archive), out=out, limit=files, device="gpu", report=False)
         night = screen(job)

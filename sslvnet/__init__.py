@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sslvnet.inference.predictor import Predictor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def load_model(

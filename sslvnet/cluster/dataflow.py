@@ -194,11 +194,12 @@ def _dataset(work: pa.Table, unit: Unit, job: ScreenJob, setup: actors.Setup) ->
         dataset = dataset.map_batches(actors.ScreenRetinas, num_cpus=1, **on_pool)
     else:
         tasks = ray.data.TaskPoolStrategy(size=_CORES_A_GPU * most)
-        on_cpus = each_block | {"compute": tasks, "fn_args": [setup], "num_cpus": 1}
-        dataset = dataset.map_batches(actors.read_and_decode, **on_cpus)
+        on_cpus = each_block | {"compute": tasks, "fn_args": [setup]}
+        # Ray Data holds CPUs back for later stages, so whole ones would leave cores idle.
+        dataset = dataset.map_batches(actors.read_and_decode, num_cpus=0.7, **on_cpus)
         dataset = dataset.map_batches(
             actors.ScoreRetinas, num_gpus=1, num_cpus=0, **on_pool | {"batch_size": rows}
         )
-        dataset = dataset.map_batches(actors.write_overlays, **on_cpus)
+        dataset = dataset.map_batches(actors.write_overlays, num_cpus=0.1, **on_cpus)
     dataset.set_name("sslvnet_screen")
     return dataset
