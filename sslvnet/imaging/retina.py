@@ -42,7 +42,8 @@ def load_retina(data: bytes, name: str, size: int, picture: bool = False) -> Ret
         first = decode(data, name, size)
 
         def source(min_side: int) -> Decoded:
-            return decode(data, name, min_side) if first.reduced and min_side > size else first
+            too_small = first.reduced and min(first.pixels.shape[:2]) < min_side
+            return decode(data, name, min_side) if too_small else first
 
         return _retina(source, size, picture)
 
