@@ -25,7 +25,8 @@ def find_outline(pixels: np.ndarray) -> Outline | None:
     small = cv2.resize(pixels, shape, interpolation=cv2.INTER_LINEAR)
     red, green, blue = cv2.split(cv2.absdiff(small, np.full_like(small, _surround(small))))
     contrast = cv2.max(cv2.max(red, green), blue)
-    level = max(0.07 * float(np.percentile(contrast[::4, ::4], 90)), 3)
+    # A picture that is searched at nearly its own size keeps its faint rim.
+    level = np.clip(0.07 * np.percentile(contrast[::4, ::4], 90), 3, 12 if scale > 0.7 else None)
     solid = cv2.morphologyEx((contrast > level).view(np.uint8), cv2.MORPH_OPEN, _THIN_MARKS)
     contours, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     things = sorted(contours, key=cv2.contourArea, reverse=True)

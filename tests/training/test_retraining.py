@@ -27,7 +27,6 @@ from sslvnet.training.objectives.distillation import distillation
 from sslvnet.training.recipe import RECIPES
 from sslvnet.training.steps import Steps
 from tests.helpers import write_dataset
-from tests.training.conftest import TRAINED
 
 RECIPE = RECIPES["tiny"]
 
@@ -154,7 +153,7 @@ def test_a_damaged_checkpoint_is_named_before_any_worker_starts(dataset, trained
     run = shutil.copytree(trained, tmp_path / "run", ignore=shutil.ignore_patterns("model"))
     (run / "checkpoint.pt").write_bytes(damage((run / "checkpoint.pt").read_bytes()))
     with pytest.raises(UserError, match=r"checkpoint\.pt is cut short or damaged\. Restore it"):
-        plan_finetuning(job(dataset, run, **TRAINED))
+        plan_finetuning(job(dataset, run, epochs=8))
 
 
 def test_the_result_can_be_mixed_with_its_start(grown, trained, tmp_path):

@@ -30,7 +30,6 @@ from sslvnet.training.start import read_start
 from sslvnet.workflows.calibrate import calibrate
 from sslvnet.workflows.evaluate import evaluate
 from tests.helpers import write_dataset
-from tests.training.conftest import TRAINED
 
 RECIPE = RECIPES["tiny"]
 
@@ -100,7 +99,7 @@ def test_a_label_that_was_never_taught_gets_no_probability_and_clears_nobody(dat
 
 
 def test_other_settings_in_the_same_folder_are_an_error(dataset, trained):
-    plan_finetuning(job(dataset, trained, workers=2, **TRAINED))
+    plan_finetuning(job(dataset, trained, epochs=8, workers=2))
     with pytest.raises(UserError, match="epochs was 8, now 3"):
         plan_finetuning(job(dataset, trained, epochs=3))
     with pytest.raises(UserError, match="not empty"):
